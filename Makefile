@@ -114,6 +114,7 @@ soak: all
 bench: all
 	@$(NEED) bench
 	$(PYTHON) bench/bench.py
+	$(PYTHON) bench/toolchains.py
 	@$(NEED) engines
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh

@@ -118,7 +118,10 @@ void add_namespace_rules(Filter& filter, const protocol::FilterChoice& choice) {
 void add_socket_rules(Filter& filter) {
   for (const int family : {AF_UNIX, AF_INET, AF_INET6})
     filter.add(kAllow, "socket", {equals(0, family)});
-  filter.add(kAllow, "socket", {equals(0, AF_NETLINK), equals(2, NETLINK_ROUTE)});
+  // For ip and ss, which see only the sandbox's network namespace. A sandbox in the host's has a
+  // second filter that refuses every socket.
+  for (const int protocol : {NETLINK_ROUTE, NETLINK_SOCK_DIAG})
+    filter.add(kAllow, "socket", {equals(0, AF_NETLINK), equals(2, protocol)});
   // su and useradd continue without an audit log only on this errno.
   filter.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
              {equals(0, AF_NETLINK), equals(2, NETLINK_AUDIT)});

@@ -302,7 +302,11 @@ class RootBuilder {
   void add_file(const plan::Mount& mount) {
     if (!takes_mount(mount, plan_)) {
       const FdRef directory = directory_at(parent_of(mount.target));
-      return create_file(directory, std::string(base_name(mount.target)), mount.source, 0444);
+      const std::string name(base_name(mount.target));
+      create_file(directory, name, mount.source, 0444);
+      if (!is_within(mount.target, plan::kOwnDirectory))
+        rules_.allow(open_beneath(directory, name, O_PATH), false, Access::read, mount.target);
+      return;
     }
     const std::string name = next_part();
     create_file(parts_, name, mount.source, 0444);

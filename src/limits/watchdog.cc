@@ -246,7 +246,8 @@ Watchdog::Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
       started_(guest),
       oom_monitor_(oom_monitor),
       guest_(guest.process),
-      monitor_(guest.monitor.get()) {
+      monitor_(guest.monitor.get()),
+      layers_(plan, guest) {
   if (plan.remote) return;  // the remote agent runs its own watchdog
   const plan::LimitPlan& limits = plan.limits;
   reports_ = make_pipe();
@@ -314,6 +315,8 @@ void Watchdog::on_free_space_timer() {
 void Watchdog::watch(Poller& poller) {
   if (monitor_ != nullptr) monitor_->watch(poller);
   if (has_lost_watcher_) return;
+  if (layers_.is_needed())
+    layers_.watch(poller, plan_.is_detached && !may_have_children(guest_.pid()));
   // A detached sandbox without commands writes nothing, so no timer wakes its supervisor.
   if (free_space_ && !is_timer_set_ && (!plan_.is_detached || may_have_children(guest_.pid()))) {
     Clock::duration delay = free_space_->time_to_next_check();

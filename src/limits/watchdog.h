@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "confine/private_layers.h"
 #include "confine/started_guest.h"
 #include "limits/cgroups.h"
 #include "limits/free_space.h"
@@ -28,7 +29,7 @@ class Watchdog {
   void await_watchers();
 
   // Kills the sandbox if a watcher process dies first. Starts the free-space watcher when it is
-  // due.
+  // due, and refreshes the copy-on-write mounts.
   void watch(Poller& poller);
 
   // The limit that was exceeded, or the failure that the backend's monitor reports. Does not block.
@@ -53,6 +54,7 @@ class Watchdog {
   const OomMonitor& oom_monitor_;
   const Process& guest_;
   confine::Monitor* monitor_;  // may be null
+  confine::LayerRefresh layers_;
   Pipe reports_;
   std::string received_;
   std::vector<Process> watchers_;

@@ -140,6 +140,11 @@ void add_tools(const policy::Policy& policy, const Facts& facts, MountTree& tree
 }
 
 void finish_tools(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
+  for (const ResolvedPath& cache : facts.toolchains.other_caches) {
+    const Mount* cover = tree.mount_containing(cache.path);
+    if (cover != nullptr && cover->reason.origin == MountReason::Origin::toolchain)
+      tree.hide(cache.path, {true}, "a package cache, which --cache shows");
+  }
   settle_masks(policy, tree);
   add_settings(facts, tree);
 }

@@ -79,6 +79,11 @@ class ViewBuilder : MountTree {
       if (shows_host(mount_containing(directory.path))) continue;
       add({Kind::host, directory.path, directory.path, kSystemMount});
     }
+    for (const ResolvedPath& store : facts_.network.linked_trust) {
+      if (shows_host(mount_containing(store.path)) || exposure(store.path, place_)) continue;
+      add_links(store.links);
+      add({Kind::host, store.path, store.path, kSystemMount, false, store.is_directory()});
+    }
     if (!has_mounts()) return;
     if (facts_.hosts_file.exists() && shows_host(mount_containing(facts_.hosts_file.path)))
       add_hosts(facts_.hosts_file.path);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/record.h"
 #include "base/text.h"
+#include "confine/private_layers.h"
 #include "image/store.h"
 #include "state/checkpoints.h"
 #include "state/flush.h"
@@ -87,9 +88,10 @@ void share_home_lock(FdRef lock) {
 void prepare_private_layers(const plan::Plan& plan) {
   std::set<std::string_view> done;
   for (const plan::Mount& mount : plan.mounts) {
-    if (mount.private_layer && done.insert(mount.private_layer->storage).second)
-      workspace::prepare_upper_layer(mount.private_layer->storage, mount.private_layer->lower,
-                                     plan.outside);
+    if (!mount.private_layer || !done.insert(mount.private_layer->storage).second) continue;
+    const auto& [lower, storage] = *mount.private_layer;
+    workspace::prepare_upper_layer(storage, lower, plan.outside);
+    confine::set_workdir_aside(storage);
   }
 }
 

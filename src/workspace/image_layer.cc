@@ -46,6 +46,8 @@ void prepare_image_layer(const plan::ImagePlan& image, Owner owner) {
     return chown_tree(open_own(layer, "copy", kOpenDirectory), owner);
   }
   prepare_upper_layer(image.storage, image.root, owner);
+  renew_workdir(layer);
+  remove_old_workdir(layer);
 }
 
 void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner) {
@@ -56,8 +58,6 @@ void prepare_upper_layer(const std::string& storage, const std::string& lower, O
   chown_tree(upper, owner);
   // Overlayfs takes the mode of its root from the upper directory.
   set_mode(upper, stat_entry(kCurrentDirectory, lower).value_or(Stat{}).st_mode, "the upper layer");
-  renew_workdir(layer);
-  remove_old_workdir(layer);
 }
 
 void clone_image_layer(FdRef from, const std::string& name, FdRef to, FdRef earlier) {

@@ -15,7 +15,7 @@ inline constexpr const char* kOwnersFile = "owners";
 // `owner` has the workload's ids on the host.
 void prepare_image_layer(const plan::ImagePlan& image, Owner owner);
 
-// Makes `storage` ready to hold the upper layer of an overlay on the directory `lower`.
+// Makes the directory "upper" in `storage`, for an overlay on the directory `lower`.
 void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner);
 
 // Copies the layer `name`, unless it was never completed.

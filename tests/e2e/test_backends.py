@@ -117,7 +117,7 @@ def test_nothing_in_the_private_home_is_lost_to_a_shown_path(box):
         box.run(f"cat {shown}/real", *flags, "--ro", shown).ok()
     assert box.run("cat ~/data/notes").ok() == "kept\n"
     for text in ("first", "second"):
-        box.run(f"rm -r ~/data; echo {text} > ~/data").ok()
+        box.run(f"rm -rf ~/data; echo {text} > ~/data").ok()
         box.run("true", "--ro", shown).ok()
     assert box.run("cat ~/data.displaced ~/data.displaced2").ok() == "first\nsecond\n"
 

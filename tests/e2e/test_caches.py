@@ -124,6 +124,15 @@ def test_a_moved_cache_is_found_at_both_places(user, tool, setting, text, inner)
     assert package.read_text() == "host\n"
 
 
+def test_a_cache_in_a_directory_on_the_path_is_a_grant_too(user):
+    user.write(user.home / CACHES["pnpm"] / "package", "host\n")
+    program = user.write(user.home / ".local/share/pnpm/tool", "#!/bin/sh\necho tool", 0o755)
+    user.env["PATH"] += f":{program.parent}"
+    script = f"tool; cat ~/{CACHES['pnpm']}/package || true"
+    assert user.run(script).ok() == "tool\n"
+    assert user.run(script, "--cache", "pnpm").ok() == "tool\nhost\n"
+
+
 def test_a_setting_cannot_make_a_cache_of_the_home(user):
     user.write(user.home / ".ssh/id", DECOY)
     user.write(".npmrc", f"cache={user.outside}")

@@ -179,8 +179,9 @@ def test_the_npm_preset_reaches_a_company_mirror_without_its_token(box, internet
         "registry=http://ada:made-up@intranet.test/files/\n//intranet.test/:_authToken=made-up"
     )
     box.write(box.home / ".npmrc", settings)
-    result = box.run(NPM_INSTALL.format("") + "; cat /run/cordon/npmrc", "--allow", "@npm")
-    assert result.ok() == "tiny\nregistry=http://intranet.test/files/\n"
+    result = box.run(NPM_INSTALL.format("") + "; cat ~/.npmrc", "--allow", "@npm")
+    assert result.ok().startswith("tiny\nregistry=http://intranet.test/files/\n")
+    assert "made-up" not in result.out
 
 
 def allowed(box, preset):
@@ -216,7 +217,7 @@ def test_a_condarc_is_read_as_yaml(user, text):
     user.write(user.home / ".condarc", text)
     hosts = allowed(user, "@conda")
     assert hosts[0] == "npm.test:443" and "evil.test:443" not in hosts
-    inside = json.loads(user.run("cat $CONDARC", "--allow", "@conda").ok())
+    inside = json.loads(user.run("cat ~/.condarc", "--allow", "@conda").ok())
     assert inside["channels"] == ["https://npm.test/main"]
 
 
@@ -239,7 +240,7 @@ def test_no_credential_in_a_condarc_gets_in(user, written, kept):
 
     user.env["TOKEN"] = "made-up"
     user.write(user.home / ".condarc", json.dumps(settings(written)))
-    assert json.loads(user.run("cat $CONDARC", "--allow", "@conda").ok()) == settings(kept)
+    assert json.loads(user.run("cat ~/.condarc", "--allow", "@conda").ok()) == settings(kept)
     assert {rule.split(":")[0] for rule in allowed(user, "@conda")} >= {"a.test"}
     assert "scope:443" not in allowed(user, "@conda")
 
@@ -267,7 +268,10 @@ def test_the_workspace_has_no_say_in_a_preset(user):
     default = user.host(
         "env -i HOME=/tmp/none PATH=/usr/bin:/usr/local/bin npm config get registry", cwd="/"
     )
-    assert allowed(user, "@npm") == [default.ok().split("/")[2] + ":443"]
+    assert allowed(user, "@npm") == [
+        default.ok().split("/")[2] + ":443",
+        "registry.yarnpkg.com:443",
+    ]
     assert "evil.test" not in user.cordon("explain", "--allow", "@conda").out
 
 
@@ -277,7 +281,7 @@ def test_the_conda_and_apt_presets(root):
     root.write(root.home / ".condarc", channels)
     assert allowed(root, "@conda")[:2] == ["one.test:443", f"{PRIVATE}:81"]
     assert "two.test:443" not in allowed(root, "@conda")
-    inside = root.run("cat $CONDARC", "--allow", "@conda").ok()
+    inside = root.run("cat ~/.condarc", "--allow", "@conda").ok()
     assert "https://one.test/main" in inside and "made-up" not in inside and "pw" not in inside
 
     explain = f"mount --bind {root.outside} /etc/apt; $CORDON explain --allow @apt"
@@ -327,3 +331,26 @@ def test_psql(online, database):
     assert reaches_only(online, query.format("db.test"), "db.test:5432") == "42\n"
     assert reaches_only(online, query.format(PUBLIC), "203.0.113.0/24:5432") == "42\n"
     assert online.run(query.format("localhost"), "--host-port", "5432").ok() == "42\n"
+
+
+def test_ss_lists_the_sandboxs_own_sockets(user, internet):
+    listen = "import os, socket; s = socket.create_server(('', 4321)); os.system('ss -Htln')"
+    outside, inside = user.both(listen)
+    assert ":8080" in outside and ":8080" not in inside and ":4321" in inside
+    assert user.python(listen).err == ""
+
+
+@pytest.mark.parametrize("rule", ["api.test", "GET api.test"], ids=["tunnelled", "intercepted"])
+def test_ca_stores_behind_links(root, internet, rule):
+    """As on openSUSE. The scene is laid over /etc/ssl and /var/lib, in a mount namespace."""
+    script = f"""
+        for top in /etc/ssl /var/lib; do mount -t tmpfs -o mode=755 none $top; done
+        mkdir -p /var/lib/ca-certificates/pem; cd /var/lib/ca-certificates; echo decoy > ../beside
+        cp {internet.roots} ca-bundle.pem; cp ca-bundle.pem pem/ours.pem
+        ln -s $PWD/ca-bundle.pem /etc/ssl; ln -s ../../var/lib/ca-certificates/pem /etc/ssl/certs
+        cd {root.project}
+        $CORDON run --allow '{rule}' sh -ec 'test -s /etc/ssl/certs/ours.pem; ls /var/lib
+          curl -sS --cacert /etc/ssl/ca-bundle.pem https://api.test/'
+    """
+    result = root.call(["unshare", "--mount", "sh", "-ec", script], env={"CORDON": root.program})
+    assert result.ok() == "ca-certificates\nhello\n"

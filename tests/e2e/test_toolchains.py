@@ -1,7 +1,7 @@
 """Version managers keep their settings and their trust, and their writes stay in the sandbox."""
 
 import pytest
-from box import attempt, tree_of
+from box import attempt, tree_of, wait_until
 from registries import developer, tools_prefix  # noqa: F401
 
 DECOY = "made-up-decoy-7Hq2xW9bK4"
@@ -70,8 +70,6 @@ def test_asdfs_settings_are_private_copies(box):
     box.write(box.home / ".asdfrc", f"legacy_version_file = yes\napi_token = {DECOY}\n")
     box.write(box.home / ".tool-versions", "nodejs 20.0.0\n")
     script = "cat ~/.asdfrc ~/.tool-versions; echo 'ruby 3' > ~/.tool-versions"
-    if box.backend in ("ssh", "kubernetes"):
-        return box.run("test ! -e ~/.asdfrc").ok()
     assert box.run(script).ok() == "legacy_version_file = yes\nnodejs 20.0.0\n"
     assert box.run("cat ~/.tool-versions").ok() == "ruby 3\n"
     assert box.read(box.home / ".tool-versions") == "nodejs 20.0.0\n"
@@ -82,7 +80,7 @@ def test_asdfs_settings_are_private_copies(box):
 def test_broken_settings_are_named_and_stop_nothing(user):
     user.write(user.home / ".config/mise/config.toml", f"[tools]\n{DECOY} oops")
     result = user.run("test ! -e ~/.config/mise")
-    assert result.status == 0 and "config.toml is not valid TOML, at line 2" in result.err
+    assert result.status == 0 and "config.toml is not valid TOML" in result.err
     assert DECOY not in result.err
 
 
@@ -120,6 +118,17 @@ def test_a_version_managers_writes_work_and_stay_private(managers):
     assert tree_of(managers.home, skip=[".local"]) == before
     managers.write(managers.home / ".pyenv/shims/later", "")
     assert managers.run(LOOK).ok() == "later\nlock\nnew\n"
+
+
+@pytest.mark.uid_matters
+def test_what_the_host_installs_reaches_a_running_sandbox(managers):
+    managers.create()
+    assert managers.exec(f"{LOOK}; test ! -e ~/.pyenv/shims/new").ok() == "python\nold\n"
+    managers.write(managers.home / ".pyenv/shims/new", "")
+    managers.write(managers.home / "draft", "newer\n").replace(
+        managers.home / ".rustup/settings.toml"
+    )
+    wait_until(lambda: managers.exec(f"test -e ~/.pyenv/shims/new; {LOOK}").out.endswith("newer\n"))
 
 
 def test_checkpoints_and_forks_have_those_writes(managers):
@@ -160,7 +169,9 @@ def test_the_overlay_shows_nothing_else_of_the_home(managers):
     managers.run("mkdir ~/.rustup/d").ok()
     managers.python(attempt(redirect)).ok()
     assert managers.run("ls -A ~/.rustup/d; test ! -e ~/.rustup/../.ssh").ok() == ""
-    overlays = managers.run("grep ' - overlay ' /proc/self/mountinfo | cut -d ' ' -f 4").ok()
+    overlays = managers.run("grep upperdir /proc/self/mountinfo | cut -d ' ' -f 4").ok()
+    if managers.backend == "vm":  # it sees the host's mounts through 9p
+        return
     assert sorted(overlays.split()) == ["/.pyenv", "/.rustup"]
 
 

@@ -193,8 +193,8 @@ TEST_P(Filter, OnlyCommonSocketFamiliesExist) {
   }
   for (uint64_t protocol = 0; protocol < MAX_LINKS; ++protocol) {
     const int refusal = protocol == NETLINK_AUDIT ? EPROTONOSUPPORT : ENOSYS;
-    expect(protocol == NETLINK_ROUTE ? kAllowed : refusal, "socket",
-           {AF_NETLINK, SOCK_RAW, protocol});
+    expect(protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG ? kAllowed : refusal,
+           "socket", {AF_NETLINK, SOCK_RAW, protocol});
   }
   run_probes();
 }

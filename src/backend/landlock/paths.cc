@@ -55,8 +55,11 @@ Fd open_parent_in_home(const plan::Mount& mount, const plan::Plan& plan) {
 void create_files_for(const plan::Mount& mount, const plan::Plan& plan) {
   if (mount.kind == Kind::memory || mount.kind == Kind::directory)
     make_directories(plan.inside_path(mount.target), S_IRWXU);
-  if (mount.kind == Kind::file && is_within(mount.target, plan::kOwnDirectory))
-    create_file(kCurrentDirectory, plan.inside_path(mount.target), mount.source, 0444);
+  if (mount.kind == Kind::file && is_within(mount.target, plan::kOwnDirectory)) {
+    const std::string path = plan.inside_path(mount.target);
+    make_directories(std::string(parent_of(path)), S_IRWXU);
+    create_file(kCurrentDirectory, path, mount.source, 0444);
+  }
   if (mount.kind != Kind::seed && mount.kind != Kind::host && mount.kind != Kind::link) return;
   const Fd directory = open_parent_in_home(mount, plan);
   if (!directory) return;

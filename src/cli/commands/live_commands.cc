@@ -74,6 +74,7 @@ int exec_command(const Arguments& arguments) {
   const client::ExecResult result =
       detaches ? live->exec_detached(request) : live->exec(request, print_notice);
   if (!result.outcome.message.empty()) print_error(result.outcome.message);
+  for (const std::string& hint : result.outcome.hints) print_notice(hint);
   if (result.pid != 0) print(fmt::format("{}\n", result.pid));
   summarise_live_network(result.incidents, target.address.name ? target.address.name->text() : "");
   pass_on_interrupt(result.outcome.interrupt);

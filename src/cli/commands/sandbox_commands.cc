@@ -67,7 +67,8 @@ int rollback_command(const Arguments& arguments) {
   if (!result.in_use.empty())
     print_notice(
         fmt::format("left as it is, as the sandbox has it open: {}", first_few(result.in_use, 5)));
-  if (result.keeps_image) print_notice("the changes to the image stay, as the sandbox is running");
+  if (result.keeps_image)
+    print_notice("the changes to the image, toolchains and caches stay, as the sandbox is running");
   print_notice(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}",
                            operands[1], state::kBeforeRollback));
   return 0;

@@ -17,6 +17,19 @@ constexpr std::array kSystemRoots = {"/etc/ssl/certs/ca-certificates.crt",
                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
                                      "/etc/ssl/cert.pem"};
 
+// openSUSE keeps its CA stores in /var/lib, behind links in /etc and in Java's directory.
+std::vector<ResolvedPath> find_linked_trust() {
+  std::vector<ResolvedPath> stores;
+  const auto add = [&](const char* path, mode_t type) {
+    if ((try_stat(kCurrentDirectory, path).value_or(Stat{}).st_mode & S_IFMT) != type) return;
+    if (ResolvedPath store = resolve_path(path); store.exists()) stores.push_back(std::move(store));
+  };
+  add("/etc/ssl/certs", S_IFLNK);
+  for (const char* path : kSystemRoots) add(path, S_IFLNK);
+  add("/var/lib/ca-certificates/java-cacerts", S_IFREG);
+  return stores;
+}
+
 std::string in_either_case(const std::string& name) {
   const std::string value = environment_value(lower_case(name).c_str());
   return value.empty() ? environment_value(name.c_str()) : value;
@@ -78,7 +91,8 @@ std::string certificates_in(std::string_view pem) {
 }
 
 NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Place& place) {
-  NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf")};
+  NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf"),
+                     .linked_trust = find_linked_trust()};
   facts.system_roots.error = ENOENT;
   const bool is_off = policy.effective_mode() == policy::NetworkMode::none;
   for (const std::string& tool : policy.deny.tools) add_mirrors(tool, policy, place, facts);

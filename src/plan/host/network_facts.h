@@ -14,6 +14,8 @@ namespace cordon::plan {
 
 struct NetworkFacts {
   ResolvedPath resolver_file;
+  std::vector<ResolvedPath>
+      linked_trust;  // CA stores that may lie outside the system's directories
   std::map<std::string, Mirrors> mirrors;  // by preset
   policy::UpstreamProxies upstream;
   std::vector<Address> own_addresses;

@@ -3,11 +3,13 @@
 #include <boost/beast/core/detail/base64.hpp>
 #include <boost/property_tree/detail/rapidxml.hpp>
 #include <memory>
-#include <vector>
+#include <optional>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "policy/toml.h"
+#include "plan/host/facts.h"
+#include "policy/document.h"
+#include "sys/subprocess.h"
 
 namespace cordon::plan {
 namespace {
@@ -23,23 +25,6 @@ std::string_view unquoted(std::string_view text) {
 }
 
 // NOLINTBEGIN(misc-no-recursion): as deep as the user's own file
-Json from_toml(const toml::node& node) {
-  if (const toml::table* table = node.as_table()) {
-    Json object = Json::Object();
-    for (const auto& [key, value] : *table) object.set(key.str(), from_toml(value));
-    return object;
-  }
-  if (const toml::array* array = node.as_array()) {
-    Json list = Json::array();
-    for (const toml::node& item : *array) list.push_back(from_toml(item));
-    return list;
-  }
-  if (node.is_string()) return node.value<std::string>();
-  if (node.is_boolean()) return node.value<bool>();
-  if (node.is_integer()) return node.value<int64_t>();
-  return node.value<double>();
-}
-
 Json from_xml(const rapidxml::xml_node<>& element) {
   Json children;
   std::string text;
@@ -53,37 +38,14 @@ Json from_xml(const rapidxml::xml_node<>& element) {
   return children.is_null() ? Json(trim(text)) : children;
 }
 
-// JSON's scalars are valid TOML.
-std::string inline_toml(const Json& value) {
-  std::vector<std::string> parts;
-  if (value.is<Json::List>()) {
-    for (const Json& item : value.items()) {
-      if (!item.is_null()) parts.push_back(inline_toml(item));
-    }
-    return "[" + join_strings(parts, ", ") + "]";
-  }
-  if (!value.is<Json::Object>()) return value.dump();
+// Null if no value is left.
+Json without_empty_tables(const Json& value) {
+  if (!value.is<Json::Object>()) return value;
+  Json table;
   for (const auto& [key, member] : value.members()) {
-    if (!member.is_null()) parts.push_back(Json(key).dump() + " = " + inline_toml(member));
+    if (Json kept = without_empty_tables(member); !kept.is_null()) table.set(key, std::move(kept));
   }
-  return "{" + join_strings(parts, ", ") + "}";
-}
-
-std::string toml_section(const std::string& name, const Json& table) {
-  std::string values;
-  std::string sections;
-  for (const auto& [key, member] : members_of(table)) {
-    const bool is_bare =
-        !key.empty() && key.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-") == std::string::npos;
-    const std::string written = is_bare ? key : Json(key).dump();
-    if (member.is<Json::Object>()) {
-      sections +=
-          toml_section(name.empty() ? written : fmt::format("{}.{}", name, written), member);
-    } else if (!member.is_null()) {
-      values += fmt::format("{} = {}\n", written, inline_toml(member));
-    }
-  }
-  return (name.empty() || values.empty() ? "" : "[" + name + "]\n") + values + sections;
+  return table;
 }
 
 }  // namespace
@@ -122,11 +84,20 @@ Json parse_ini(std::string_view text, std::string_view separators) {
 }
 
 Json parse_toml(std::string_view text, const std::string& source) {
-  try {
-    return from_toml(toml::parse(text));
-  } catch (const toml::parse_error& error) {
-    fail("{} is not valid TOML, at line {}", source, error.source().begin.line);
-  }
+  std::optional<Json> table = policy::parse_document(policy::DocumentSyntax::toml, text);
+  if (!table) fail("{} is not valid TOML", source);
+  return std::move(*table);
+}
+
+Json parse_yaml(const std::string& text, const std::string& source) {
+  if (trim(text).empty()) return {};
+  const Fd input = make_memory_file(text);
+  const ProgramResult result = run_program({.argv = {find_helper("cordon-yaml")},
+                                            .input = input,
+                                            .output = kCaptured,
+                                            .errors = kCaptured});
+  if (result.status != 0) fail("{} is not valid YAML: {}", source, error_line(result.output));
+  return Json::parse_or_null(result.output);
 }
 
 Json parse_xml(std::string text, const std::string& source) {
@@ -139,7 +110,9 @@ Json parse_xml(std::string text, const std::string& source) {
   return document->first_node() != nullptr ? from_xml(*document->first_node()) : Json();
 }
 
-std::string format_toml(const Json& table) { return toml_section("", table); }
+std::string format_toml(const Json& table) {
+  return policy::format_document(policy::DocumentSyntax::toml, without_empty_tables(table));
+}
 
 std::string text_of(const Json& value) {
   const Json& first = value.is<Json::List>() && !value.is_blank() ? value.items().front() : value;

@@ -13,12 +13,15 @@ namespace cordon::plan {
 // value. `separators` are the characters that may end a key.
 Json parse_ini(std::string_view text, std::string_view separators);
 
-// These two name `source` in their errors, and quote nothing of the text, which may hold tokens.
+// These three name `source` in their errors, and quote nothing of the text, which may hold tokens.
 Json parse_toml(std::string_view text, const std::string& source);
+// Runs cordon-yaml. Every scalar is a string.
+Json parse_yaml(const std::string& text, const std::string& source);
 // Returns the root element. An element is its text, or an object with a list of the children of
 // each name. Attributes are dropped.
 Json parse_xml(std::string text, const std::string& source);
 
+// Leaves out nulls and empty tables.
 std::string format_toml(const Json& table);
 std::string format_xml(std::string_view name, const Json& element);
 

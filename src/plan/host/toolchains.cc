@@ -331,12 +331,31 @@ void point_to(const policy::Tool& tool, ToolCache& cache) {
   }
 }
 
+// pnpm keeps its store in the directory that it puts on PATH. No settings are read for this.
+void find_other_caches(const policy::Tool& tool, UserSettings& user, Toolchains& found) {
+  for (const std::string_view location : split(tool.caches, ' ')) {
+    for (const std::string_view alternative : split(location, '|')) {
+      if (alternative.starts_with('{')) continue;
+      const std::string path = user.locate(alternative).path;
+      const auto holds_it = [&](const ResolvedPath& each) {
+        return is_within(parent_of(path), each.path);
+      };
+      if (std::ranges::none_of(found.paths, holds_it)) continue;
+      if (ResolvedPath cache = resolve_path(path); cache.is_directory())
+        found.other_caches.push_back(std::move(cache));
+    }
+  }
+}
+
 void find_caches(const policy::Policy& policy, const Facts& facts, UserSettings& user,
                  Finder& finder) {
   std::map<std::string_view, std::vector<policy::Seed>> by_preset;
   for (const auto& [preset, mirrors] : facts.network.mirrors) by_preset[preset] = mirrors.settings;
   for (const policy::Tool& tool : policy::kTools) {
-    if (std::ranges::count(policy.caches, tool.name) == 0) continue;
+    if (std::ranges::count(policy.caches, tool.name) == 0) {
+      if (!finder.found.paths.empty()) find_other_caches(tool, user, finder.found);
+      continue;
+    }
     for (const std::string_view location : split(tool.caches, ' ')) {
       ToolCache* cache = finder.add_cache(tool, user.locate(location));
       if (cache == nullptr) continue;

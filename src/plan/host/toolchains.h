@@ -40,6 +40,7 @@ struct Toolchains {
   std::optional<Link> distrusted;  // the first that was not followed out of a writable directory
   std::map<std::string, LowerLayer> lower_layers;  // for each of `paths` that is copy-on-write
   std::vector<ToolCache> caches;
+  std::vector<ResolvedPath> other_caches;       // not granted, but inside one of `paths`
   std::optional<std::string> overlay_obstacle;  // why nothing can be copy-on-write
   std::vector<policy::Seed> settings;
   std::vector<Link> aliases;  // links for the private home

@@ -13,7 +13,6 @@
 #include "masking/words.h"
 #include "plan/host/answer_cache.h"
 #include "plan/host/entries.h"
-#include "plan/host/facts.h"
 #include "plan/host/settings_syntax.h"
 #include "policy/plain_text.h"
 #include "policy/tools.h"
@@ -170,17 +169,11 @@ std::string UserSettings::read(const std::string& path) {
 }
 
 // The file may hold tokens, so the cache keeps each string as its offset and length in the text.
-Json UserSettings::parse_yaml(const std::string& text, const std::string& source) const {
+Json UserSettings::cached_yaml(const std::string& text, const std::string& source) const {
   if (trim(text).empty()) return {};
   std::optional<Json> parsed;
   const auto parse = [&]() -> std::optional<std::string> {
-    const Fd input = make_memory_file(text);
-    const ProgramResult result = run_program({.argv = {find_helper("cordon-yaml")},
-                                              .input = input,
-                                              .output = kCaptured,
-                                              .errors = kCaptured});
-    if (result.status != 0) fail("{} is not valid YAML: {}", source, error_line(result.output));
-    parsed = Json::parse_or_null(result.output);
+    parsed = parse_yaml(text, source);
     bool is_verbatim = true;
     const Json offsets = with_strings(*parsed, [&](const std::string& each) {
       is_verbatim &= text.find(each) != std::string::npos;
@@ -198,10 +191,10 @@ Json UserSettings::parse_yaml(const std::string& text, const std::string& source
   });
 }
 
-Json UserSettings::read_yaml(const std::string& path) { return parse_yaml(read(path), path); }
+Json UserSettings::read_yaml(const std::string& path) { return cached_yaml(read(path), path); }
 
 Json UserSettings::ask_yaml(const std::vector<std::string>& command) {
-  return parse_yaml(ask(command), fmt::format("what `{}` printed", command.front()));
+  return cached_yaml(ask(command), fmt::format("what `{}` printed", command.front()));
 }
 
 std::string UserSettings::find_own_program(const std::string& name) {
@@ -291,7 +284,7 @@ const Json& UserSettings::of(std::string_view tool) {
       case ini: more = parse_ini(text, "="); break;
       case words: more = parse_ini(text, " \t"); break;
       case toml: more = parse_toml(text, path); break;
-      case yaml: more = parse_yaml(text, path); break;
+      case yaml: more = cached_yaml(text, path); break;
       case xml: more = parse_xml(text, path); break;
     }
     if (more.is<Json::Object>()) merge_settings(settings, more);

@@ -48,7 +48,7 @@ class UserSettings {
   bool is_own(const std::string& path);
   std::string find_own_program(const std::string& name);
   std::string expand(std::string_view alternative);
-  [[nodiscard]] Json parse_yaml(const std::string& text, const std::string& source) const;
+  [[nodiscard]] Json cached_yaml(const std::string& text, const std::string& source) const;
 
   const Place& place_;
   std::map<std::string_view, Json> by_tool_;

@@ -10,6 +10,10 @@ namespace {
 
 // Go takes a bare host name for an https URL.
 std::string go_server(std::string_view written, Registries& registries) {
+  if (written.starts_with("http:")) {  // Go sends no login without TLS
+    const std::optional<policy::Url> url = registries.add(std::string(written));
+    return url ? url->text() : "";
+  }
   const bool has_scheme = written.find(":/") != std::string_view::npos;
   return registries.add_with_login((has_scheme ? "" : "https://") + std::string(written),
                                    registries.user.origin_of("go"));
