@@ -3,6 +3,7 @@
 import pytest
 from forge import account  # noqa: F401
 from gits import choose_git, commit, newest_git  # noqa: F401
+from test_git_settings import add_settings
 
 SIGN = "--git-sign"
 SIGNER = '"$(git config gpg.ssh.program)"'
@@ -11,11 +12,10 @@ SIGNER = '"$(git config gpg.ssh.program)"'
 @pytest.fixture
 def ssh_key(box, account):  # noqa: F811
     box.init_git()
-    box.host(
-        "ssh-keygen -qt ed25519 -N '' -f ~/key; echo ada@example.com $(cat ~/key.pub) > ~/signers\n"
-        "set_it() { git config --global $1 $2; }; set_it gpg.format ssh; set_it commit.gpgsign true\n"
-        "set_it user.signingkey '~/key'; set_it gpg.ssh.allowedSignersFile '~/signers'"
-    ).ok()
+    box.host("ssh-keygen -qt ed25519 -N '' -f ~/key").ok()
+    box.write(box.home / "signers", "ada@example.com " + box.read(box.home / "key.pub"))
+    add_settings(box, "[user]\nsigningKey = ~/key\n[commit]\ngpgSign = true\n")
+    add_settings(box, '[gpg]\nformat = ssh\n[gpg "ssh"]\nallowedSignersFile = ~/signers\n')
 
 
 def test_commits_and_tags_are_signed_and_the_key_stays_outside(box, ssh_key):
@@ -44,6 +44,8 @@ def test_a_key_in_an_agent(box, ssh_key):
 
 @pytest.fixture
 def gpg_key(box):
+    """Tests that run at once would share the agent of the default directory."""
+    box.env["GNUPGHOME"] = str(box.directory(box.home / "keys"))
     name = "'Ada Test <ada@example.com>'"
     box.host(f"gpg -q --batch --passphrase '' --quick-gen-key {name} ed25519").ok()
     yield
@@ -52,17 +54,21 @@ def gpg_key(box):
 
 def test_openpgp(box, gpg_key):
     box.init_git()
-    script = "git commit -qS --allow-empty -m inside; git tag -sm note v1; test ! -e ~/.gnupg"
+    script = "git commit -qS --allow-empty -m inside; git tag -sm note v1; test ! -e ~/keys"
     box.run(script, SIGN).ok()
     box.cordon("apply").ok()
     box.host("git verify-commit HEAD; git verify-tag v1").ok()
+    box.host("git config --global user.signingkey nobody@example.test").ok()
+    assert f"needs {SIGN}" in box.run(script).err
+    assert "No secret key" in box.run(script, SIGN).err
 
 
 def test_x509(box):
     box.init_git()
-    request = "%no-protection\nKey-Type: RSA\nKey-Length: 2048\nKey-Usage: sign\nSerial: random\n"
+    request = "Key-Type: RSA\nKey-Length: 2048\nKey-Usage: sign\nSerial: random\n"
     box.write(box.home / "request", request + "Name-DN: CN=Ada\nName-Email: ada@example.com\n")
-    script = "gpgsm -q --batch --gen-key ~/request | gpgsm -q --import"
+    script = "echo | gpgsm --batch --pinentry-mode loopback --passphrase-fd 0 --gen-key ~/request"
+    script += " > ~/certificate; gpgsm -q --import ~/certificate"
     script += "; gpgsm -k --with-colons | awk -F: '/^fpr/ {print $10, \"S relax\"}' > ~/trusted"
     script += "; mv ~/trusted ~/.gnupg/trustlist.txt; echo disable-crl-checks > ~/.gnupg/gpgsm.conf"
     script += "; gpgconf --kill all; git config --global gpg.format x509"
