@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "masking/words.h"
+#include "policy/placeholder.h"
 #include "policy/request_path.h"
 
 namespace cordon::plan {
@@ -97,8 +98,8 @@ std::string Registries::token(const Scope& scope, const std::string& value) {
     name = secret_name_for(scope, number);
   for (const policy::Url& url : scope.urls)
     found_.secrets.push_back({name, value, scope.origin, url});
-  const auto secret = std::ranges::find(network_.secrets, name, &policy::SecretUse::name);
-  return secret != network_.secrets.end() ? secret->placeholder() : "";
+  const bool is_secret = std::ranges::count(network_.secrets, name, &policy::SecretUse::name) > 0;
+  return is_secret ? policy::plain_placeholder(name) : "";
 }
 
 // Some servers take the token as the user's name.
