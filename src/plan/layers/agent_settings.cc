@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "masking/text.h"
 #include "plan/host/home_sources.h"
+#include "plan/host/user_settings.h"
 #include "plan/layers/found_secrets.h"
 #include "policy/document.h"
 #include "policy/placeholder.h"
@@ -31,13 +32,14 @@ bool is_listed(const auto& names, std::string_view name) {
   return std::ranges::count(names, name) > 0;
 }
 
-std::optional<Json> read_document(const ResolvedPath& file, policy::DocumentSyntax syntax) {
-  const std::optional<std::string> text = try_read_file(kCurrentDirectory, file.path);
-  if (!text) return std::nullopt;
-  if (trim(*text).empty()) return Json::Object();
-  if (syntax != policy::DocumentSyntax::yaml) return policy::parse_document(syntax, *text);
+// Settings name endpoints and the hosts that secrets go to, so a file that a sandbox may have
+// written counts as empty.
+std::optional<Json> read_document(const std::string& path, policy::DocumentSyntax syntax,
+                                  UserSettings& own) {
   try {
-    return Json::parse(*text).members();
+    if (syntax == policy::DocumentSyntax::yaml) return own.read_yaml(path).members();
+    const std::string text = own.read(path);
+    return trim(text).empty() ? Json::Object() : policy::parse_document(syntax, text);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -240,28 +242,28 @@ void merge_seeds(policy::Policy& policy, policy::ImportedSettings& settings) {
 }  // namespace
 
 void read_agent_settings(const Ceiling& ceiling, const Place& place, policy::Policy& policy) {
+  UserSettings own(place);
   for (const policy::HomeFile& file : policy.agent.settings) {
     auto& all = policy.agent.imported;
     auto settings = std::ranges::find(all, file.path, &policy::ImportedSettings::path);
     if (settings == all.end()) settings = all.insert(settings, {file.path});
-    const ResolvedPath source = resolve_path(host_path_of(file.path, policy.agent, place));
+    const std::string path = host_path_of(file.path, policy.agent, place);
+    const ResolvedPath source = resolve_path(path);
     if (!source.exists()) continue;
-    // Settings name endpoints and the hosts that secrets go to.
-    const bool is_writable = is_within_any(source.path, place.writable);
-    const std::optional<std::string> obstacle =
-        is_writable ? "a sandbox could write it" : import_obstacle(source, place);
+    const std::optional<std::string> obstacle = import_obstacle(source, place);
     const std::optional<Json> document =
         obstacle ? std::nullopt
-                 : read_document(source, policy::syntax_of_document(file.path).value());
+                 : read_document(path, policy::syntax_of_document(file.path).value(), own);
     if (!document) {
       policy.notices.push_back(fmt::format("the agent does not get your {}, as {}", source.path,
-                                           obstacle.value_or("it is malformed or unreadable")));
+                                           obstacle.value_or("it is malformed")));
       continue;
     }
     policy::apply_changes({}, policy::select_keys(*document, file.keys, place.workspace.path),
                           settings->content);
     adopt_endpoint_variables(settings->content["env"], ceiling, policy);
   }
+  policy.notices.insert(policy.notices.end(), own.notices.begin(), own.notices.end());
 }
 
 void screen_agent_settings(const Ceiling& ceiling, policy::Policy& policy) {
