@@ -48,6 +48,7 @@ class ViewBuilder : MountTree {
     copy_ssh_includes();
     add_hidden();
     keep_other_work_trees();
+    finish_tools(policy_, facts_, *this);
     add_seeds(policy_, facts_, *this);
     add_own_files();
     add_desktop(policy_, facts_, *this);
@@ -77,6 +78,11 @@ class ViewBuilder : MountTree {
       add_links(directory.links);
       if (shows_host(mount_containing(directory.path))) continue;
       add({Kind::host, directory.path, directory.path, kSystemMount});
+    }
+    for (const ResolvedPath& store : facts_.network.linked_trust) {
+      if (shows_host(mount_containing(store.path)) || exposure(store.path, place_)) continue;
+      add_links(store.links);
+      add({Kind::host, store.path, store.path, kSystemMount, false, store.is_directory()});
     }
     if (!has_mounts()) return;
     if (facts_.hosts_file.exists() && shows_host(mount_containing(facts_.hosts_file.path)))

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/presets.h"
 #include "sys/process.h"
 #include "sys/socket.h"
 
@@ -15,6 +16,19 @@ namespace {
 constexpr std::array kSystemRoots = {"/etc/ssl/certs/ca-certificates.crt",
                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
                                      "/etc/ssl/cert.pem"};
+
+// openSUSE keeps its CA stores in /var/lib, behind links in /etc and in Java's directory.
+std::vector<ResolvedPath> find_linked_trust() {
+  std::vector<ResolvedPath> stores;
+  const auto add = [&](const char* path, mode_t type) {
+    if ((try_stat(kCurrentDirectory, path).value_or(Stat{}).st_mode & S_IFMT) != type) return;
+    if (ResolvedPath store = resolve_path(path); store.exists()) stores.push_back(std::move(store));
+  };
+  add("/etc/ssl/certs", S_IFLNK);
+  for (const char* path : kSystemRoots) add(path, S_IFLNK);
+  add("/var/lib/ca-certificates/java-cacerts", S_IFREG);
+  return stores;
+}
 
 std::string in_either_case(const std::string& name) {
   const std::string value = environment_value(lower_case(name).c_str());
@@ -51,6 +65,16 @@ void read_trust_roots(const policy::NetworkPolicy& policy, const Place& place,
     fail("SSL_CERT_FILE, {}, holds no certificate in PEM form", own);
 }
 
+void add_mirrors(const std::string& preset, const policy::NetworkPolicy& policy, const Place& place,
+                 NetworkFacts& facts) {
+  const Mirrors& mirrors = facts.mirrors[preset] = find_mirrors(preset, policy, place);
+  if (mirrors.hosts.empty() &&
+      std::ranges::find(policy::kPresets, preset, &policy::Preset::name)->rules.empty()) {
+    fail("{} found no host in your configuration of {}; set one there, or name it with --allow",
+         preset, preset.substr(1));
+  }
+}
+
 }  // namespace
 
 std::string certificates_in(std::string_view pem) {
@@ -67,13 +91,13 @@ std::string certificates_in(std::string_view pem) {
 }
 
 NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Place& place) {
-  NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf")};
+  NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf"),
+                     .linked_trust = find_linked_trust()};
   facts.system_roots.error = ENOENT;
   const bool is_off = policy.effective_mode() == policy::NetworkMode::none;
-  for (const std::string& tool : policy.deny.tools) facts.mirrors[tool] = find_mirrors(tool, place);
+  for (const std::string& tool : policy.deny.tools) add_mirrors(tool, policy, place, facts);
   if (is_off) return facts;
-  for (const std::string& tool : policy.allow.tools)
-    facts.mirrors[tool] = find_mirrors(tool, place);
+  for (const std::string& tool : policy.allow.tools) add_mirrors(tool, policy, place, facts);
   facts.upstream = {proxy_variable("HTTPS_PROXY"), proxy_variable("HTTP_PROXY"),
                     in_either_case("NO_PROXY")};
   facts.own_addresses = interface_addresses();
