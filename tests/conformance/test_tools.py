@@ -5,13 +5,14 @@ from registries import TOKEN
 from test_caches import DECOY, plant_credentials
 
 WITH_OVERLAYS = """writes_work_and_stay a_mask_holds shows_nothing_else reaches_a_running
-    checkpoints_and_forks count_towards"""
+    checkpoints_and_forks count_towards a_home_with_mounts with_nesting"""
 
 borrow(
     globals(),
     "test_toolchains",
     {
         "copies": WITH_OVERLAYS,
+        "shares-host machine": "with_nesting",  # a machine's own namespaces reach no mask
         "remote": "asdfs_settings playwrights_browsers mise_runs mise_trusts",
         "moves-paths": "playwrights_browsers mise_runs mise_trusts does_not_stay_behind",
         "daemon": "mise_runs mise_trusts",  # the engine does not see a test's own mounts

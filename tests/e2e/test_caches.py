@@ -84,7 +84,7 @@ def test_a_cache_is_a_grant_and_its_writes_are_private(box):
     box.run(f"echo inside | tee -a {files}", *ALL).ok()
     assert box.run(f"cat {files}", *ALL).ok() == "host\ninside\n" * len(CACHES)
     assert box.host(f"cat {files}").ok() == "host\n" * len(CACHES)
-    assert box.run("ls -AI .gitconfig ~").ok() == "project\n"
+    assert box.run("ls -AR ~").ok() == box.run("ls -AR ~", "--rm").ok()
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ def install_node(box, manager):
 @pytest.fixture
 def mise(developer):  # noqa: F811
     install_node(developer, ".local/share/mise")
+    developer.env["MISE_DATA_DIR"] = f"{developer.home}/.local/share/mise"
     developer.env["PATH"] = f"{developer.home}/.local/share/mise/shims:{developer.env['PATH']}"
     return developer
 
@@ -169,7 +170,7 @@ def test_the_overlay_shows_nothing_else_of_the_home(managers):
     managers.run("mkdir ~/.rustup/d").ok()
     managers.python(attempt(redirect)).ok()
     assert managers.run("ls -A ~/.rustup/d; test ! -e ~/.rustup/../.ssh").ok() == ""
-    overlays = managers.run("grep upperdir /proc/self/mountinfo | cut -d ' ' -f 4").ok()
+    overlays = managers.run("awk '/upperdir=.proc/ { print $4 }' /proc/self/mountinfo").ok()
     if managers.backend == "vm":  # it sees the host's mounts through 9p
         return
     assert sorted(overlays.split()) == ["/.pyenv", "/.rustup"]
@@ -205,10 +206,9 @@ def test_a_mount_point_does_not_stay_behind(box, sandbox):
     box.write(box.home / "kept/file", "")
     flags = [word for path in (*shown, box.home / "kept/file") for word in ("--ro", path)]
     box.run("cat ~/.tool.json ~/data/deep/file; touch ~/kept/own ~/empty", *sandbox, *flags).ok()
-    listing = box.run(
-        "cd; find . -path ./project -prune -o -name .gitconfig -o -print | sort", *sandbox
-    ).ok()
-    assert listing.split() == [".", "./empty", "./kept", "./kept/own"]
+    script = "cd; find . -path ./project -prune -o -print"
+    later, fresh = ({*box.run(script, *flags).ok().split()} for flags in (sandbox, ["--rm"]))
+    assert later - fresh == {"./empty", "./kept", "./kept/own"}
 
 
 def test_a_mount_point_stays_while_another_sandbox_has_the_home(user):
