@@ -39,7 +39,7 @@ NetworkMode parse_network_mode(std::string_view text) {
 void RuleList::add(std::string_view text) {
   if (!text.starts_with('@')) return rules.push_back(parse_rule(text));
   const Preset& preset = preset_named(text);
-  if (preset.rules.empty() && std::ranges::count(tools, text) == 0) tools.emplace_back(text);
+  if (preset.follows_settings && std::ranges::count(tools, text) == 0) tools.emplace_back(text);
   for (const std::string_view rule : split(preset.rules, ' '))
     rules.emplace_back(parse_rule(rule)).preset = text;
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "state/git_marks.h"
+#include "state/home_entries.h"
 #include "state/imports.h"
 #include "state/kept_options.h"
 #include "state/logins.h"
@@ -125,6 +126,7 @@ class CheckpointWriter {
     const Fd draft = open_file(kCurrentDirectory, draft_, kOpenDirectory);
     const Fd holder = open_file(kCurrentDirectory, holder_, kOpenDirectory);
     if (!trees_.empty()) workspace::copy_tree(holder, kMarksFile, draft, kMarksFile);
+    workspace::copy_tree(holder, kHomeEntriesFile, draft, kHomeEntriesFile);
     // The labels are ordered by this file's time.
     workspace::copy_tree(holder_ == directory_.path() ? FdRef(draft) : FdRef(holder), kSavedStatus,
                          draft, kSavedStatus);
@@ -228,6 +230,9 @@ workspace::Restored restore_home(const SandboxDirectory& directory, const std::s
                                  std::optional<workspace::LiveAccess> access) {
   const Fd login_lock = distrust_login_files(directory.fd());
   remove_file(directory.fd(), kImportsFile);  // the checkpoint may have older versions
+  remove_file(directory.fd(), kHomeEntriesFile);
+  workspace::copy_tree(open_file(kCurrentDirectory, source, kOpenDirectory), kHomeEntriesFile,
+                       directory.fd(), kHomeEntriesFile);
   const workspace::StagedTree home = open_home(directory.path());
   home.set_live(std::move(access));
   home.look({});

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "state/git_marks.h"
+#include "state/home_entries.h"
 #include "state/imports.h"
 #include "state/kept_options.h"
 #include "state/logins.h"
@@ -28,8 +29,8 @@ void copy_files(const SandboxDirectory& directory, Staging& staging, const Sandb
       workspace::clone_image_layer(all, entry.name, open_file(fork.fd(), "trees", kOpenDirectory));
   }
   remove_tree(fork.fd(), "home");
-  for (const char* file :
-       {"home", kImportsFile, kLoginFilesList, kPolicyFiles, kLastOptionsFile, kMoveFile})
+  for (const char* file : {"home", kHomeEntriesFile, kImportsFile, kLoginFilesList, kPolicyFiles,
+                           kLastOptionsFile, kMoveFile})
     workspace::copy_tree(directory.fd(), file, fork.fd(), file);
   if (!staging.trees().empty())
     workspace::copy_tree(directory.fd(), kMarksFile, fork.fd(), kMarksFile);

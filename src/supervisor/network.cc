@@ -7,6 +7,7 @@
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "protocol/tunnels.h"
+#include "state/home_entries.h"
 #include "supervisor/redirect.h"
 #include "supervisor/secrets.h"
 #include "sys/debug_log.h"
@@ -334,6 +335,7 @@ std::vector<std::string> Network::add_rule(const policy::Assignment& rule) {
   if (incidents_.gateway_failure)
     fail("the gateway died ({}), so the network stays closed", *incidents_.gateway_failure);
   if (opens_gateway) find_programs();
+  if (!change.settings.empty()) state::add_home_settings(*plan_, change.settings);
   const bool was_off = setup_.access.mode == policy::NetworkMode::none;
   enforce(std::move(change.rules), narrowing_);
   if (was_off && setup_.access.mode != policy::NetworkMode::none &&

@@ -104,6 +104,7 @@ int run_to_its_end(Launch& launch, const std::function<void(runtime::RunRequest&
   if (!result.outcome.message.empty()) print_error(result.outcome.message);
   for (const std::string& hint : result.outcome.hints) print_notice(hint);
   summarise_network(result.incidents, request.policy.network.mode == policy::NetworkMode::none);
+  suggest_caches(result.incidents, result.plan);
   if (result.changed) summarise_run(result, request.discarded);
   launch.report(result);
   pass_on_interrupt(result.outcome.interrupt);

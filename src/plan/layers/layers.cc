@@ -13,6 +13,7 @@
 #include "plan/layers/ceiling.h"
 #include "plan/layers/endpoints.h"
 #include "plan/layers/project_policy.h"
+#include "plan/layers/registry_secrets.h"
 #include "policy/policy_file.h"
 #include "policy/profiles.h"
 #include "policy/settings.h"
@@ -146,6 +147,7 @@ class Stack {
     resolve_secret_sources();
     mark_logins();
     endpoints.check_secrets(policy_);
+    add_registry_secrets(ceiling, place_, policy_);
     if (!forbidden_.empty())
       policy_.notices.push_back(
           fmt::format("left out, as {} forbids it: {}", kCeilingFile, listed(forbidden_)));
