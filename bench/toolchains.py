@@ -51,7 +51,7 @@ def main() -> None:
         full = make_home(world, "full", [*MANAGERS, *CACHES.values()], SETTINGS)
         token = "registry=https://a.example.test/\n//a.example.test/:_authToken=made-up-token\n"
         private = make_home(world, "private", [], {".npmrc": token})
-        cases = [
+        cases: list[tuple[str, Path, list[str]]] = [
             ("an empty home, --allow @npm", empty, ["--allow", "@npm"]),
             ("three version managers", usual, []),
             ("the same, --cache npm --allow @npm", usual, ["--cache=npm", "--allow=@npm"]),

@@ -91,6 +91,7 @@ std::vector<std::string> list_incidents(const supervisor::Incidents& incidents,
 
 void suggest_caches(const supervisor::Incidents& incidents, const plan::Plan& plan) {
   std::vector<std::string> hosts;
+  hosts.reserve(incidents.list.size());
   for (const protocol::Incident& each : incidents.list) hosts.push_back(each.host);
   if (hosts.empty()) return;
   try {

@@ -289,6 +289,7 @@ workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
   is_exact_ = false;
   try {
     std::vector<workspace::StagedTree> trees;
+    trees.reserve(plan.trees.size());
     for (const plan::StagedTreePlan& wanted : plan.trees)
       trees.push_back(find_tree(trees.size(), wanted));
     trees_ = std::move(trees);

@@ -1,9 +1,10 @@
-"""--cache: what builds offline outside builds offline inside, and the host's cache never changes."""
+"""--cache: what builds offline outside builds offline inside, and the host's cache stays."""
 
 import re
 
 import pytest
 from box import tree_of
+from images import Layout, busybox, tar
 from registries import developer, mirror, tools_prefix  # noqa: F401
 from registries import configure, readable_with, write_project
 
@@ -124,6 +125,15 @@ def test_a_moved_cache_is_found_at_both_places(user, tool, setting, text, inner)
     assert package.read_text() == "host\n"
 
 
+@pytest.mark.uid_matters
+def test_a_cache_serves_an_image_too(box):
+    box.cordon("image", "import", Layout(box).add(tar(*busybox())), "test").ok()
+    package = box.write(box.home / ".cache/pip/package", "host\n")
+    script = f"echo inside >> {package}; cat {package}"
+    assert box.run(script, "--image", "test", "--cache", "pip").ok() == "host\ninside\n"
+    assert package.read_text() == "host\n"
+
+
 def test_a_cache_in_a_directory_on_the_path_is_a_grant_too(user):
     user.write(user.home / CACHES["pnpm"] / "package", "host\n")
     program = user.write(user.home / ".local/share/pnpm/tool", "#!/bin/sh\necho tool", 0o755)
@@ -187,16 +197,19 @@ def plant_credentials(box):
         ".config/pnpm/rc": f"@b:registry={url}/b\n_authToken={DECOY}",
         ".yarnrc": f'registry "{url}"\n"_authToken" "{DECOY}"',
         ".yarnrc.yml": f"npmAuthToken: {DECOY}\nnpmScopes: {{a: {{npmAuthIdent: 'ada:{DECOY}'}}}}",
-        ".bunfig.toml": f'[install.scopes]\na = {{url = "{plain}", token = "{DECOY}"}}\nb = "{url}"',
+        ".bunfig.toml": f'[install.scopes]\na = {{url = "{plain}", token = "{DECOY}"}}\n'
+        f'b = "{url}"',
         ".config/pip/pip.conf": f"[global]\nindex-url = {url}/simple\nproxy = {url}\n"
-        f"extra-index-url =\n  https://{DECOY}@b.example.test\n  https://{DECOY}:x-basic@c.example.test",
+        f"extra-index-url =\n  https://{DECOY}@b.example.test\n"
+        f"  https://{DECOY}:x-basic@c.example.test",
         ".config/uv/uv.toml": f'index-url = "{url}"\n[pip]\nextra-index-url = ["{url}"]',
         ".config/go/env": f"GOPROXY={url},direct\nGOAUTH=echo {DECOY}",
         ".netrc": f"machine registry.example.test login ada password {DECOY}",
         ".cargo/config.toml": f'[registries.a]\nindex = "sparse+{url}/"\ntoken = "{DECOY}"\n'
         f'[env]\nKEY = "{DECOY}"',
         ".cargo/credentials.toml": f'[registry]\ntoken = "{DECOY}"',
-        ".m2/settings.xml": f"<settings><mirrors><mirror><id>a</id><url>{url}</url></mirror></mirrors>"
+        ".m2/settings.xml": f"<settings><mirrors><mirror><id>a</id><url>{url}</url></mirror>"
+        "</mirrors>"
         f"<servers><server><id>a</id><username>ada</username><password>{DECOY}</password></server>"
         f"</servers><profiles><profile><properties><gpg>{DECOY}</gpg></properties></profile>"
         "</profiles></settings>",

@@ -48,7 +48,7 @@ void read_apt_registries(Registries& registries) {
     const std::string content = user.read(text.substr(at, text.find_first_of(" \t\n", at) - at));
     for (const std::string_view line : split(content, '\n')) listed.append("\ndeb ").append(line);
   }
-  for (const policy::Destination& host : parse_apt_sources(text + "\n" + listed))
+  for (const policy::Destination& host : parse_apt_sources(text.append("\n").append(listed)))
     registries.add_host(host);
 }
 
