@@ -168,7 +168,8 @@ TEST(Rules, EveryPresetParses) {
     const bool is_configured =
         preset.name == "@npm" || preset.name == "@apt" || preset.name == "@conda";
     EXPECT_EQ(list.rules.empty(), is_configured);
-    EXPECT_EQ(list.tools.size(), is_configured ? 1 : 0);
+    EXPECT_EQ(list.tools.size(), preset.follows_settings ? 1 : 0);
+    EXPECT_TRUE(preset.follows_settings || !is_configured);
   }
 }
 
