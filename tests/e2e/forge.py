@@ -115,6 +115,8 @@ def https_forge(box, internet):
 @contextmanager
 def sshd(box):
     """Reached as `forge`, with a key that only ~/.ssh/config names."""
+    if box.is_root:
+        pytest.skip("root's sshd needs a directory in the machine's /run")
     keys = box.directory(box.home / ".ssh")
     box.host(f"for key in work host; do ssh-keygen -qt ed25519 -N '' -f {keys}/$key; done").ok()
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -154,8 +156,6 @@ def https(box, internet):
 
 @pytest.fixture
 def ssh(box, account):
-    if box.is_root:
-        pytest.skip("root's sshd needs a directory in the machine's /run")
     forge = Forge(box)
     with sshd(box):
         yield forge.connect(f"forge:{forge.path}")
