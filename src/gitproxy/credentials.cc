@@ -94,6 +94,13 @@ bool is_credential(const protocol::GitSetting& setting) {
          passes_a_login(setting.value) || has_token(setting.value) || has_token(key.subsection);
 }
 
+bool only_names_a_helper(const protocol::GitSetting& setting) {
+  const plan::GitConfigEntry key = plan::split_git_key(setting.key);
+  return key.section == "credential" && is_any(key.key, {"helper", "usehttppath"}) &&
+         is_alnum_or(setting.value, "_-./") && !has_token(setting.value) &&
+         !has_token(key.subsection) && !has(key.subsection, "@");
+}
+
 bool has_credential(std::string_view text) {
   return masking::is_private_key(text) || (has(text, "PRIVATE KEY-----\n") && has(text, "-END")) ||
          std::ranges::any_of(split(text, '\n'), line_has_credential);

@@ -118,7 +118,8 @@ class SettingsChooser {
     if (is_credential(setting) || cannot_work_inside(setting)) {
       add_once(result_.keys_left_out,
                key.section + (key.subsection.empty() ? "." : ".*.") + key.key);
-      if (!read.origin.empty()) add_once(result_.unsafe_files, read.origin);
+      if (!read.origin.empty() && !only_names_a_helper(setting))
+        add_once(result_.unsafe_files, read.origin);
       return add_stand_in(setting, key);
     }
     // Git inside may see that file itself, and would then sign without a key.

@@ -137,7 +137,7 @@ void add_git_settings(const policy::Policy& policy, const Facts& facts, MountTre
   plan.git.proxy.max_lfs_bytes = policy.limits.disk.value_or(UINT64_MAX);
   plan.git.keys_left_out = facts.git.user.keys_left_out;
   if (writes_host(tree.mount_containing(plan.workspace)) ||
-      writes_host(tree.mount_containing(facts.git.common_directory)))
+      writes_host(tree.mount_containing(join(facts.git.common_directory, "config"))))
     plan.git.record = facts.git.record;
   std::ranges::copy(facts.git.notices, std::back_inserter(plan.notices));
   add_git_hooks(facts, tree);

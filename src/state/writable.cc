@@ -47,7 +47,7 @@ void remember_paths(const StateDirectory& state, const plan::Plan& plan,
   }
   std::vector<std::string> paths;
   for (const plan::Mount& mount : plan.mounts) {
-    if (plan::writes_host(&mount) && mount.is_directory) paths.push_back(mount.source);
+    if (plan::writes_host(&mount)) paths.push_back(mount.source);
   }
   remember(state, plan::kWritableDirectory, std::exchange(paths, {}));
   for (const auto* files : {&policy.files, &policy.variable_files}) {

@@ -231,5 +231,8 @@ def test_no_code_outside_its_directory_and_the_table_names_a_backend():
         ("backend/vagrant/vagrant_backend.cc", "ssh"),
         ("remote/ssh.cc", "ssh"),
         ("masking/finder.cc", "ssh"),
+        ("protocol/git_wire.cc", "ssh"),
+        ("plan/git_proxy_plan.cc", "ssh"),
+        *((f"gitproxy/{name}.cc", "ssh") for name in ("fetch", "push", "signing", "transport")),
     }
     assert found - others == {("backend/registry.cc", name) for name in names}

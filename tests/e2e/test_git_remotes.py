@@ -231,6 +231,15 @@ def test_a_first_run_in_direct_mode_records_the_remote(box, https):
         box.run("git fetch -q", *FETCH, "--mode", "direct").ok()
 
 
+def test_a_remote_that_was_rewritten_through_a_grant_of_one_file_is_not_used(box, https):
+    config = box.project / ".git/config"
+    box.run("git fetch -q", "--rm", *FETCH).ok()
+    rewrite = f"sed 's/git.test/other.test/' {config} > /tmp/new; cat /tmp/new > {config}"
+    box.run(rewrite, "--rm", "--rw", config).ok()
+    assert "other.test" in config.read_text()
+    box.run("git fetch -q", "--rm", *FETCH).refused("cordon.trust")
+
+
 def test_a_projects_policy_needs_trust_to_push(box, https):
     box.write("cordon.toml", '[git]\npush = ["origin:agent/*"]\n')
     assert box.run("git push -q origin HEAD:agent/x").status != 0

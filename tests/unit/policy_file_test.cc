@@ -28,7 +28,9 @@ TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
            {"[filesystem]", "did you mean [files]?"},
            {"[resources]\nmemory = '1G'", "did you mean [limits]?"},
            {"[env]\nA = 'b'", "unknown table [env]; 'env' is a key under [process]"},
-           {"[zzz]", "there are [files], [process], [network], [limits], [commands], [backend-"},
+           {"[zzz]",
+            "there are [files], [process], [network], [git], [agent], [limits], [commands], "
+            "[backend-"},
            {"[network]\nendpoint = ['A@a.test:443']", "without a port"},
            {"[network]\nendpoint = ['A@a.test if $B']", "VAR@HOST if VAR"},
            {"[network]\nendpoint-arg = ['--url=$A']", "a program's name"},
@@ -55,8 +57,9 @@ TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
 
 TEST(PolicyFile, EverySettingIsAKeyThatCanBeWrittenAndReadBack) {
   const Strings samples = {
-      "true", "staged",      "none",     "low",     "NET_RAW",         "64M",
-      "80",   "~/a=\"b\\\n", "A@a.test", "A=env:B", "a.test=10.0.0.1", "a --b=$C"};
+      "true", "staged",      "none",     "low",        "NET_RAW",         "64M",
+      "80",   "~/a=\"b\\\n", "A@a.test", "A=env:B",    "a.test=10.0.0.1", "a --b=$C",
+      "npm",  "~/a.json",    "~/a=$B",   "A=aws-sigv4"};
   for (const Setting& setting : policy_settings()) {
     size_t taken = 0;
     for (const std::string& value : setting.is_switch() ? Strings{"true", "false"} : samples) {
@@ -72,13 +75,14 @@ TEST(PolicyFile, EverySettingIsAKeyThatCanBeWrittenAndReadBack) {
   }
 }
 
-TEST(PolicyFile, EveryProfileHasAHomeHostsAndAKey) {
-  EXPECT_EQ(built_in_profiles().size(), 5);
+TEST(PolicyFile, EveryProfileHasHostsAndAKeyAndSharesOnlyItsLogin) {
+  EXPECT_EQ(built_in_profiles().size(), 8);
   for (const Profile& profile : built_in_profiles()) {
     Policy policy;
     for (const Assignment& each : parse_policy_file(profile.text, "p").assignments)
       policy.assign(each);
-    EXPECT_EQ(policy.home.value().text(), profile.name);
+    EXPECT_FALSE(policy.home);
+    EXPECT_TRUE(!policy.agent.login || policy.agent.login->text() == profile.name);
     EXPECT_FALSE(policy.network.allow.empty() || policy.network.secrets.empty()) << profile.name;
   }
 }

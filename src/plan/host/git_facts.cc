@@ -53,7 +53,8 @@ class RealRepository {
     // The list is read after the settings, as another sandbox may have started in the meantime.
     is_exposed_ =
         std::ranges::any_of(read_remembered(place, kWritableDirectory), [&](const auto& each) {
-          return is_within(place.workspace.path, each.first) || is_within(common, each.first);
+          return is_within(place.workspace.path, each.first) ||
+                 is_within(join(common, "config"), each.first);
         });
     if (is_exposed_) {
       const std::string path =

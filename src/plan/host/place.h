@@ -16,7 +16,7 @@ struct Place {
   ResolvedPath workspace;
   ResolvedPath state_directory;  // need not exist yet
   std::string cache_directory;   // need not exist either; by default inside the state directory
-  // The host directories whose real files a past or present workload may write, and since when.
+  // The host directories and files that a past or present workload may write, and since when.
   std::map<std::string, int64_t, PathOrder> writable;
 };
 
