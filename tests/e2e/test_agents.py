@@ -98,7 +98,7 @@ def key_for(command):
 def credentials(requests):
     names = ("Authorization", "X-Api-Key", "X-Goog-Api-Key")
     found = (request.headers[name] for request in requests for name in names)
-    return {value.removeprefix("Bearer ") for value in found if value}
+    return {value.split()[-1] for value in found if value}
 
 
 def assert_works_without_seeing_the_key(box, model, command, variable):

@@ -193,12 +193,12 @@ def test_a_mirrors_address_does_not_carry_it_in(keyed, internet):
     keyed.write(keyed.home / ".npmrc", "registry=https://npm.test/${KEY}/me/")
     keyed.write(keyed.home / ".condarc", "channel_alias: https://me:pa,ss#word@a.test/${KEY}")
     flags = (*FLAGS, "--allow=@npm", "--allow=@conda")
-    inside = keyed.run("cat $NPM_CONFIG_GLOBALCONFIG $CONDARC", *flags).ok()
+    inside = keyed.run("cat ~/.npmrc ~/.condarc", *flags).ok()
     npmrc, condarc = inside.split("\n", 1)
     assert npmrc == "registry=https://npm.test/${KEY}/me/"
     assert json.loads(condarc) == {"channel_alias": "https://a.test/${KEY}"}
     keyed.write(keyed.home / ".npmrc", f"registry=https://npm.test/{VALUE}/me/")
-    keyed.run(":", *flags).refused("would be in /run/cordon/npmrc")
+    keyed.run(":", *flags).refused("would be in", ".npmrc")
 
 
 @pytest.mark.parametrize(

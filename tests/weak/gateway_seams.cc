@@ -32,6 +32,12 @@ SEAM("_ZNK6cordon6policy9SecretUse7goes_toERKNS0_11DestinationE",
   return without("secret-hosts") || real_goes_to(secret, to);
 }
 
+SEAM("_ZNK6cordon6policy9SecretUse7goes_inERKNS0_11DestinationERKSt8optionalINS0_7RequestEE",
+     bool, goes_in, (const policy::SecretUse* secret, const policy::Destination& to,
+                     const std::optional<policy::Request>& request)) {
+  return without("secret-hosts") || real_goes_in(secret, to, request);
+}
+
 SEAM("_ZN6cordon7gateway11make_needleENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESt17basic_string_viewIcS4_E",
      gateway::Needle, make_needle, (std::string text, std::string_view placeholder)) {
   gateway::Needle needle = real_make_needle(std::move(text), placeholder);
