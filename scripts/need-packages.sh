@@ -14,9 +14,9 @@ if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.8
 
 readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel
   libseccomp-devel xxhash-devel libmd-devel zlib-devel zlib-static boost-devel openssl-devel
-  tomlplusplus-devel libarchive-devel libyaml-devel git)
+  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git)
 readonly pacman_build=(gcc make cmake ninja fmt nlohmann-json libseccomp xxhash libmd zlib zlib-static boost
-  openssl tomlplusplus libarchive libyaml git)
+  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git)
 
 # Usage: advise INSTALLER QUERY PACKAGE... The names are untried, so the build still gets its chance.
 advise() {
@@ -33,7 +33,7 @@ packages_for() {
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
         libxxhash-dev libmd-dev zlib1g-dev "$boost" libssl-dev libtomlplusplus-dev \
-        libarchive-dev libyaml-dev git:git
+        libarchive-dev libyaml-dev libnghttp2-dev libbrotli-dev libzstd-dev git:git
       ;;
     package) echo dpkg-dev file:file ;;
     sanitize) echo clang-19 libclang-rt-19-dev llvm-19 ;;
@@ -44,14 +44,15 @@ packages_for() {
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
         python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo gnupg golang-go:go direnv:direnv \
-        pre-commit:pre-commit maven:mvn libmaven-compiler-plugin-java libmaven-resources-plugin-java junit5
+        pre-commit:pre-commit maven:mvn libmaven-compiler-plugin-java libmaven-resources-plugin-java junit5 \
+        python3-grpcio python3-h2 python3-brotli awscli:aws chromium:chromium
       ;;
     engines) echo docker.io:dockerd "$docker_client" containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     fresh) echo debootstrap git:git util-linux ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg \
-      linux-source xz-utils ;;
+      linux-source xz-utils mitmproxy:mitmdump nodejs:node npm:npm ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-22 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;

@@ -116,18 +116,6 @@ std::string shell_word(std::string_view text) {
   return quoted + "'";
 }
 
-std::string percent_decoded(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const auto byte = text[at] == '%' && at + 2 < text.size()
-                          ? parse_number<uint8_t>(text.substr(at + 1, 2), 16)
-                          : std::nullopt;
-    plain += byte ? static_cast<char>(*byte) : text[at];
-    if (byte) at += 2;
-  }
-  return plain;
-}
-
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string hex;

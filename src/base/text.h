@@ -20,8 +20,6 @@ std::string first_few(std::vector<std::string> items, size_t limit);
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
-// Turns each %XX into its byte, and leaves any other percent sign.
-std::string percent_decoded(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
 // `bytes` random bytes, in hexadecimal.

@@ -75,7 +75,10 @@ std::vector<std::string> list_incidents(const supervisor::Incidents& incidents,
       return each.why.reason == incident.why.reason;
     };
     if (std::ranges::any_of(incidents.cut, has_same_reason)) continue;
-    print_notice(fmt::format("{} {}: {}", incident.is_denial ? "denied" : "could not reach",
+    print_notice(fmt::format("{} {}: {}",
+                             incident.is_denial        ? "denied"
+                             : incident.is_unswapped() ? "no secret went to"
+                                                       : "could not reach",
                              incident.subject(), incident.why.reason));
     const std::string remedy = incident.why.remedy();
     if (!remedy.empty() && std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);

@@ -7,6 +7,7 @@ namespace cordon::gateway {
 Services::Services(protocol::GatewaySetup& setup)
     : access(setup.access),
       secrets(setup.access.secrets, setup.secret_values),
+      secret_max_age(setup.secret_milliseconds),
       idle_timeout(setup.idle_milliseconds),
       supervisor(setup, Fd(protocol::kGatewaySupervisorFd)),
       guest(Fd(protocol::kGatewayGuestFd)),
@@ -56,6 +57,15 @@ Task<> Connection::dial(bool is_plain_http) {
   co_await services.supervisor.synchronize();
   route = co_await services.dialer.dial(server, to, is_plain_http);
   services.report_allowed(to, route.address);
+}
+
+Task<> Connection::secure(bool offers_http2) {
+  try {
+    co_await server.start_tls(services.tls.connect_to(to.host, offers_http2),
+                              Clock::now() + kDialTimeout);
+  } catch (const Error& error) {
+    throw Rejection::failed(to, error.what());
+  }
 }
 
 Task<> Connection::tunnel() {

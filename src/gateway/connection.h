@@ -24,7 +24,8 @@ class Services {
   [[nodiscard]] Clock::time_point head_deadline() const;
 
   const policy::NetworkAccess& access;
-  const Secrets secrets;
+  Secrets secrets;
+  const std::chrono::milliseconds secret_max_age;
   const std::chrono::milliseconds idle_timeout;
   SupervisorConnection supervisor;
   GuestConnection guest;
@@ -57,6 +58,8 @@ struct Connection {
   Task<> authorize(policy::Destination wanted, bool is_http = false);
   // Connects `server` to `to`.
   Task<> dial(bool is_plain_http);
+  // Starts TLS on `server`. Throws a Rejection.
+  Task<> secure(bool offers_http2);
   // Copies bytes in both directions until both have ended.
   Task<> tunnel();
   // Reports the rejection and sends `response` to the client. If that is empty, resets the

@@ -1,5 +1,6 @@
 #include "gateway/forwarding.h"
 
+#include "gateway/http2_relay.h"
 #include "gateway/http_relay.h"
 #include "gateway/sniffing.h"
 
@@ -38,7 +39,7 @@ Task<SniffedProtocol> read_protocol(Connection& connection) {
   }
 }
 
-Task<> check_hello(Connection& connection) {
+Task<ClientHello> check_hello(Connection& connection) {
   const policy::Destination& to = connection.to;
   const Clock::time_point deadline = connection.services.head_deadline();
   std::optional<ClientHello> hello;
@@ -56,18 +57,33 @@ Task<> check_hello(Connection& connection) {
     const bool needs_name = to.host.is_name() || access.mode == policy::NetworkMode::internet;
     if (needs_name && access.checks_names(to) && to.is_web_port() && !access.intercepts_tls(to))
       deny(to, "its TLS hello names no server");
-    co_return;
+    co_return *hello;
   }
   const std::optional<policy::Host> named = policy::parse_host(*hello->server_name);
   if (!named) deny(to, "its TLS hello has a malformed server name");
   enforce(to, access.check_name(to, *named));
+  co_return *hello;
+}
+
+// Both sides speak the same version of HTTP, so the server chooses first. Returns why it could not
+// be reached, which the client's first request is then told.
+Task<std::optional<Rejection>> offer_http2(Connection& connection) {
+  try {
+    co_await dial_if_needed(connection);
+    co_await connection.secure(true);
+    co_return std::nullopt;
+  } catch (const Rejection& rejection) {
+    connection.server.reset();
+    co_return rejection;
+  }
 }
 
 Task<> forward_tls(Connection& connection) {
   Services& services = connection.services;
   std::optional<Rejection> rejection;
+  ClientHello hello;
   try {
-    co_await check_hello(connection);
+    hello = co_await check_hello(connection);
     if (!connection.access().intercepts_tls(connection.to)) co_await dial_if_needed(connection);
   } catch (const Rejection& thrown) {
     rejection = thrown;
@@ -75,16 +91,22 @@ Task<> forward_tls(Connection& connection) {
   if (rejection)
     co_return co_await connection.refuse(*rejection, tls_alert(rejection->incident.is_denial));
   if (!connection.access().intercepts_tls(connection.to)) co_return co_await connection.tunnel();
+  if (hello.offers_http2) rejection = co_await offer_http2(connection);
   try {
-    co_await connection.client.start_tls(services.tls.accept_as(connection.to.host),
-                                         services.head_deadline());
+    co_await connection.client.start_tls(
+        services.tls.accept_as(connection.to.host, connection.server.speaks_http2()),
+        services.head_deadline());
   } catch (const Error& error) {
-    const char* hint = "a client must speak HTTP/1.1 and trust the CA in $SSL_CERT_FILE";
+    const char* hint = "a client must speak HTTP and trust the CA in $SSL_CERT_FILE";
     services.report(
         Rejection::failed(connection.to, fmt::format("{} ({})", hint, error.what())).incident);
     co_return;
   }
-  co_await relay_http(connection, true);
+  if (!connection.client.speaks_http2()) co_return co_await relay_http(connection, true);
+  if (!rejection && !connection.server.speaks_http2())
+    rejection =
+        Rejection::failed(connection.to, "the client speaks only HTTP/2, and the server does not");
+  co_await relay_http2(connection, rejection);
 }
 
 // Forwards a stream whose protocol is still unknown, because the server spoke first or the client
@@ -116,7 +138,7 @@ Task<> forward_other(Connection& connection, SniffedProtocol protocol) {
   if (connection.client.has_ended() && connection.client.unread.empty() && !connection.server)
     co_return;
   if (connection.access().checks_requests(to))
-    deny(to, "it has rules for methods or paths, so only HTTP/1 may pass");
+    deny(to, "it has rules for methods or paths, so only HTTP/1, or HTTP/2 in TLS, may pass");
   if (protocol == SniffedProtocol::other && to.is_web_port())
     deny(to, "only HTTP/1, TLS and SSH may pass on ports 80 and 443");
   co_await dial_if_needed(connection);

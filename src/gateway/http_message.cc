@@ -75,6 +75,38 @@ bool has_bare_line_end(std::string_view head) {
   return false;
 }
 
+// Takes a reply's head from the front of `bytes`, and writes what curl and browsers tolerate as
+// Beast wants it: line ends, a missing reason and a repeated Content-Length. Empty until the head
+// is whole.
+std::string take_tidied_reply_head(std::string_view& bytes) {
+  std::string head;
+  std::string length;
+  for (size_t start = 0, end = 0; (end = bytes.find('\n', start)) != std::string_view::npos;
+       start = end + 1) {
+    std::string_view line = bytes.substr(start, end - start);
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (line.empty() && head.empty()) continue;
+    if (line.empty()) {
+      bytes.remove_prefix(end + 1);
+      return head + "\r\n";
+    }
+    constexpr std::string_view kLength = "content-length:";
+    if (lower_case(line.substr(0, kLength.size())) != kLength) {
+      const bool lacks_reason = head.empty() && line.size() == sizeof "HTTP/1.1 200" - 1;
+      head.append(line).append(lacks_reason ? " \r\n" : "\r\n");
+      continue;
+    }
+    const std::vector<std::string_view> values = split(line.substr(kLength.size()), ',');
+    if (values.empty()) reject("it has an empty Content-Length");
+    for (const std::string_view value : values) {
+      if (!length.empty() && trim(value) == length) continue;
+      length = trim(value);
+      head += fmt::format("{} {}\r\n", line.substr(0, kLength.size()), length);
+    }
+  }
+  return "";
+}
+
 bool is_named(const Field& field, std::string_view name) {
   return field.name.size() == name.size() && lower_case(field.name) == name;
 }
@@ -138,6 +170,17 @@ MessageReader::MessageReader(MessageReader&& other) noexcept = default;
 MessageReader::~MessageReader() = default;
 
 std::string MessageReader::feed(std::string_view& bytes) {
+  if (has_head() || parsers_->request) return parse(bytes);
+  std::string_view start = bytes.substr(0, kMaxHead);
+  const size_t size = start.size();
+  const std::string head = take_tidied_reply_head(start);
+  if (head.empty() && size == kMaxHead) throw BadMessage("its head is larger than 64 KiB", 431);
+  bytes.remove_prefix(size - start.size());
+  std::string_view tidied = head;
+  return parse(tidied);
+}
+
+std::string MessageReader::parse(std::string_view& bytes) {
   const bool had_head = has_head();
   if (!had_head) {
     while (bytes.starts_with("\r\n")) bytes.remove_prefix(2);
@@ -186,9 +229,14 @@ bool MessageReader::keeps_alive() const {
 }
 
 std::string MessageReader::framed(std::string piece) const {
-  if (!is_chunked()) return piece;
-  if (!piece.empty()) piece = fmt::format("{:x}\r\n{}\r\n", piece.size(), piece);
-  return is_done() ? piece + "0\r\n\r\n" : piece;
+  return is_chunked() ? chunk_of(piece, is_done()) : std::move(piece);
+}
+
+std::string chunk_of(std::string_view piece, bool is_last) {
+  std::string chunk = piece.empty() ? "" : fmt::format("{:x}\r\n", piece.size());
+  chunk.reserve(chunk.size() + piece.size() + sizeof "\r\n0\r\n\r\n");
+  return std::move(
+      chunk.append(piece).append(piece.empty() ? "" : "\r\n").append(is_last ? "0\r\n\r\n" : ""));
 }
 
 std::string to_base64(std::string_view bytes) {

@@ -66,9 +66,14 @@ class MessageReader {
   [[nodiscard]] std::string framed(std::string piece) const;
 
  private:
+  std::string parse(std::string_view& bytes);
+
   struct Parsers;
   std::unique_ptr<Parsers> parsers_;
 };
+
+// One chunk of a chunked body, unless `piece` is empty, and after the last the end of the body.
+std::string chunk_of(std::string_view piece, bool is_last);
 
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);

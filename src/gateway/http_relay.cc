@@ -3,18 +3,14 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "gateway/buffer_charge.h"
 #include "gateway/request_check.h"
+#include "gateway/request_filter.h"
 
 namespace cordon::gateway {
 namespace {
 
 using Kind = MessageReader::Kind;
-
-// A secret goes to the internet without TLS only on a port that the user named for it.
-bool may_go_in_clear(const policy::SecretUse& secret, const policy::Destination& to) {
-  return to.port != 443 && std::ranges::any_of(secret.plaintext_targets,
-                                               [&](const auto& target) { return target.has(to); });
-}
 
 class Exchange {
  public:
@@ -36,12 +32,15 @@ class Exchange {
       const std::optional<policy::Url> url =
           fixed_ ? std::nullopt : policy::parse_url(request_.head().target);
       if (url) co_await connection_.authorize(url->destination, true);
+      Head received = request_.head();
       checked_ = check_request_head(connection_.access(), fixed_, request_.head());
       co_await reach_server();
       co_await services_.supervisor.synchronize();
-      token_request_ = services_.secrets.as_token_request(checked_.to, request_.head());
-      if (token_request_ && token_request_->is_exact) co_await unseal_body();
-      prepare_head();
+      RequestFilter& filter =
+          filter_.emplace(connection_, checked_.to, std::move(received), request_.head());
+      const size_t limit = filter.whole_body_limit();
+      if (limit > 0) co_await read_whole_body(limit);
+      co_await filter.prepare(request_.head(), limit > 0 ? &whole_body_ : nullptr);
       co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
     } catch (const Rejection& thrown) {
       rejection = thrown;
@@ -84,79 +83,19 @@ class Exchange {
       connection_.to = to;
       co_await connection_.dial(!is_secure);
     }
-    if (!is_secure || server_.has_tls()) co_return;
-    try {
-      co_await server_.start_tls(services_.tls.connect_to(to.host), Clock::now() + kDialTimeout);
-    } catch (const Error& error) {
-      throw Rejection::failed(to, error.what());
+    if (is_secure && !server_.has_tls()) co_await connection_.secure(false);
+  }
+
+  Task<> read_whole_body(size_t limit) {
+    const bool waits = !request_.is_done() && request_.head().lists("expect", "100-continue");
+    if (waits) co_await client_.write("HTTP/1.1 100 Continue\r\n\r\n");
+    while (!request_.is_done()) {
+      const std::string piece = co_await client_.read_body(request_);
+      if (whole_body_.size() + piece.size() > limit)
+        throw BadMessage("its body is too long to be read whole", 413);
+      whole_body_ += piece;
+      buffered_.set(whole_body_.size());
     }
-  }
-
-  static Task<std::string> read_token_message(Stream& stream, MessageReader& message) {
-    constexpr size_t kMaxTokenMessage = 256 << 10;
-    std::string body;
-    while (!message.is_done()) {
-      body += co_await stream.read_body(message);
-      if (body.size() > kMaxTokenMessage) throw BadMessage("it is too long for a login", 413);
-    }
-    co_return body;
-  }
-
-  static void set_length(Head& head, const std::string& body) {
-    head.remove("transfer-encoding");
-    head.set("Content-Length", std::to_string(body.size()));
-  }
-
-  Task<> unseal_body() {
-    if (request_.is_done()) co_return;
-    Head& head = request_.head();
-    const std::string go_on =
-        head.lists("expect", "100-continue") ? "HTTP/1.1 100 Continue\r\n\r\n" : "";
-    if (!go_on.empty()) co_await client_.write(go_on);
-    head.remove("expect");
-    const std::string body = co_await read_token_message(client_, request_);
-    unsealed_body_ = token_request_->seal.unseal_request(body, unsealed_tokens_);
-    set_length(head, unsealed_body_);
-  }
-
-  void prepare_head() {
-    Head& head = request_.head();
-    const Route& route = connection_.route;
-    std::vector<const policy::SecretUse*> secrets;
-    if (connection_.access().has_secret_for(checked_.to)) secrets = insert_secrets(head);
-    const protocol::Incident about{.host = checked_.to.host.text(),
-                                   .port = checked_.to.port,
-                                   .method = head.method,
-                                   .path = head.target.substr(0, head.target.find('?'))};
-    services_.supervisor.report({protocol::GatewayEvent::Kind::allowed, about});
-    for (const policy::SecretUse* secret : secrets)
-      services_.supervisor.report({protocol::GatewayEvent::Kind::secret, about, secret->name});
-    if (!route.is_http_proxy) return;
-    head.target = policy::Url{.destination = checked_.to, .path = head.target}.text();
-    if (route.proxy_credentials.empty()) return;
-    head.set("Proxy-Authorization", route.proxy_credentials);
-    // A proxy's error page may quote the request.
-    needles_.push_back(make_needle(route.proxy_credentials.substr(sizeof "Basic"), ""));
-  }
-
-  std::vector<const policy::SecretUse*> insert_secrets(Head& head) {
-    const policy::Destination& to = checked_.to;
-    needles_ = services_.secrets.needles();
-    scrubs_secrets_ = true;
-    head.set("Accept-Encoding", "identity");
-    head.remove("sec-websocket-extensions");
-    std::vector<const policy::SecretUse*> used = services_.secrets.insert(to, head, needles_);
-    for (const std::string& token : unsealed_tokens_) add_needles(token, "cordon-login", needles_);
-    if (!unsealed_tokens_.empty()) used.push_back(token_request_->login);
-    for (const policy::SecretUse* secret : used) {
-      if (server_.has_tls() || connection_.route.is_non_public || may_go_in_clear(*secret, to))
-        continue;
-      policy::Denial denial{
-          fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
-      if (to.port != 443) denial = {denial.reason, "--secret", secret->name + "@" + to.text()};
-      throw Rejection::denied(to, denial);
-    }
-    return used;
   }
 
   // Returns false instead of throwing: a server may reject an upload and close, and its reply must
@@ -171,7 +110,8 @@ class Exchange {
   }
 
   Task<> send_request() {
-    bool is_sent = co_await send(request_.head().text() + unsealed_body_);
+    bool is_sent = co_await send(request_.head().text() + std::exchange(whole_body_, {}));
+    buffered_.set(0);
     while (!request_.is_done() && is_sent) {
       std::string piece = co_await client_.read_body(request_);
       is_sent = co_await send(request_.framed(std::move(piece)));
@@ -224,20 +164,8 @@ class Exchange {
       if (!has_reply) co_return client_.end_writing();
       const int status = reply.head().status;
       check_reply(reply);
-      if (checked_.is_last && status >= 200) reply.head().set("Connection", "close");
-      Scrubber scrubber(needles_);
-      std::string sealed;
-      if (token_request_ && !reply.is_done()) sealed = co_await seal_body(reply);
-      const std::string head = scrubbed_head(reply.head(), scrubber) + scrubber.whole(sealed);
-      has_replied_ = status >= 200 || status == 101;
-      co_await client_.write(head);
-      while (!reply.is_done()) {
-        std::string piece = co_await server_.read_body(reply);
-        if (!needles_.empty()) piece = scrubber.feed(piece);
-        if (reply.is_done()) piece += scrubber.finish();
-        piece = reply.framed(std::move(piece));
-        co_await client_.write(piece);
-      }
+      co_await filter_->note_status(status);
+      co_await relay_message(reply);
       if (!has_replied_) continue;
       is_switched_ = status == 101;
       keeps_alive_ =
@@ -247,15 +175,45 @@ class Exchange {
     }
   }
 
-  // An error page holds no token, but a success that cannot be read may.
-  Task<std::string> seal_body(MessageReader& reply) {
-    const std::string body = co_await read_token_message(server_, reply);
-    std::optional<std::string> sealed = token_request_->seal.seal_reply(body);
-    if (!sealed && reply.head().status < 300)
-      throw BadMessage("it is neither JSON nor a form, and so its tokens cannot be kept outside");
-    if (!sealed) sealed = body;
-    set_length(reply.head(), *sealed);
-    co_return std::move(*sealed);
+  Task<> relay_message(MessageReader& reply) {
+    Head& head = reply.head();
+    ReplyFilter filter = filter_->filter_for(head, !reply.is_done());
+    bool is_chunked = reply.is_chunked() && !reply.is_done();
+    if (filter.changes_length()) {
+      is_chunked = !filter.needs_whole_body() && !request_.head().is_http_1_0 && !head.is_http_1_0;
+      checked_.is_last |= !is_chunked && !filter.needs_whole_body();
+      is_chunked ? head.set("Transfer-Encoding", "chunked") : head.remove("transfer-encoding");
+    }
+    if (checked_.is_last && head.status >= 200) head.set("Connection", "close");
+    std::string out;
+    if (filter.needs_whole_body()) {
+      while (!filter.is_done()) out = co_await next_piece(reply, filter);
+      head.set("Content-Length", std::to_string(out.size()));
+    }
+    has_replied_ = head.status >= 200 || head.status == 101;
+    out.insert(0, head.text());
+    // A head that has come with a part of its body leaves with it too.
+    if (server_.unread.empty()) co_await client_.write(out);
+    if (server_.unread.empty()) out.clear();
+    while (!filter.is_done()) {
+      std::string piece = co_await next_piece(reply, filter, out.empty());
+      if (is_chunked) piece = chunk_of(piece, filter.is_done());
+      if (!out.empty()) piece.insert(0, std::exchange(out, {}));
+      co_await client_.write(piece);
+    }
+    co_await client_.write(out);
+  }
+
+  // Returns an empty piece only at the end, or if it may not wait.
+  Task<std::string> next_piece(MessageReader& reply, ReplyFilter& filter, bool may_wait = true) {
+    for (;;) {
+      if (filter.backlog() == 0) filter.feed(server_.take_body(reply));
+      if (reply.is_done()) filter.finish();
+      std::string piece = filter.next();
+      if (!piece.empty() || filter.is_done() || !may_wait) co_return piece;
+      piece = co_await server_.read_body(reply);
+      filter.feed(std::move(piece));
+    }
   }
 
   void check_reply(MessageReader& reply) const {
@@ -265,25 +223,10 @@ class Exchange {
       throw BadMessage("it switches to a protocol that was not asked for");
     if (head.status == 407 && connection_.route.is_http_proxy)
       throw BadMessage("it is the host's proxy asking for another password");
-    const std::string encoding = lower_case(head.value("content-encoding"));
-    if (scrubs_secrets_ && !reply.is_done() && !encoding.empty() && encoding != "identity")
-      throw BadMessage("it is compressed, and so cannot be checked for secrets");
-  }
-
-  // Content-Length and Transfer-Encoding are not scrubbed, because the client would then misjudge
-  // where the body ends.
-  static std::string scrubbed_head(Head head, const Scrubber& scrubber) {
-    head.reason = scrubber.whole(head.reason);
-    for (auto& [name, value] : head.fields) {
-      if (lower_case(name) == "content-length" || lower_case(name) == "transfer-encoding") continue;
-      name = scrubber.whole(name);
-      value = scrubber.whole(value);
-    }
-    return head.text();
   }
 
   Task<> relay_frames() {
-    FrameScrubber scrubber(needles_);
+    FrameScrubber scrubber(*filter_->needles());
     do {
       const std::string frames = scrubber.feed(std::exchange(server_.unread, {}));
       co_await client_.write(frames);
@@ -294,7 +237,7 @@ class Exchange {
 
   Task<> relay_switched() {
     connection_.is_awaiting_reply = false;
-    if (!scrubs_secrets_) return connection_.tunnel();
+    if (!connection_.access().has_secret_for(checked_.to)) return connection_.tunnel();
     return run_both(pump(client_, server_), relay_frames(), [this] { connection_.abort(); });
   }
 
@@ -305,11 +248,9 @@ class Exchange {
   const std::optional<policy::Destination>& fixed_;
   MessageReader request_;
   CheckedRequest checked_;
-  std::optional<TokenRequest> token_request_;
-  std::string unsealed_body_;  // the whole body of a request for tokens
-  std::vector<std::string> unsealed_tokens_;
-  std::vector<Needle> needles_;
-  bool scrubs_secrets_ = false;
+  std::optional<RequestFilter> filter_;
+  std::string whole_body_;  // if the filter needs it
+  BufferCharge buffered_;
   bool is_request_sent_ = false;
   bool has_replied_ = false;
   bool is_reply_over_ = false;

@@ -6,6 +6,14 @@
 #include "gateway/http_message.h"
 
 namespace cordon::gateway {
+namespace {
+
+std::string first_sentence(const protocol::Incident& incident) {
+  return fmt::format("Cordon {} {}: {}", incident.is_denial ? "denied" : "could not reach",
+                     incident.subject(), incident.why.reason);
+}
+
+}  // namespace
 
 Rejection Rejection::denied(const policy::Destination& to, policy::Denial why, int status) {
   Rejection rejection;
@@ -21,23 +29,31 @@ Rejection Rejection::failed(const policy::Destination& to, std::string reason, i
   return rejection;
 }
 
-std::string Rejection::http_reply() const {
+std::string Rejection::summary() const {
   constexpr size_t kMaxReasonLength = 400;
-  std::string summary =
-      fmt::format("Cordon {} {}: {}", incident.is_denial ? "denied" : "could not reach",
-                  incident.subject(), incident.why.reason);
-  std::string body = printable(summary) + ".\n";
+  std::string text = first_sentence(incident);
+  if (const std::string remedy = incident.why.remedy(); !remedy.empty())
+    text += "; it needs " + remedy;
+  text = printable(text).substr(0, kMaxReasonLength);
+  std::ranges::replace_if(
+      text, [](unsigned char byte) { return byte > '~'; }, '?');
+  return text;
+}
+
+std::string Rejection::explanation() const {
+  std::string text = printable(first_sentence(incident)) + ".\n";
   if (const std::string remedy = incident.why.remedy(); !remedy.empty()) {
-    summary += "; it needs " + remedy;
-    body += fmt::format(
+    text += fmt::format(
         "This command runs in a sandbox. The person who started it can allow this with: {}\n",
         printable(remedy));
   }
-  summary = printable(summary).substr(0, kMaxReasonLength);
-  std::ranges::replace_if(
-      summary, [](unsigned char byte) { return byte > '~'; }, '?');
+  return text;
+}
+
+std::string Rejection::http_reply() const {
+  const std::string body = explanation();
   const Head head{.status = status,
-                  .reason = summary,
+                  .reason = summary(),
                   .fields = {{"Content-Type", "text/plain; charset=utf-8"},
                              {"Content-Length", std::to_string(body.size())},
                              {"Connection", "close"}}};

@@ -18,6 +18,9 @@ struct Rejection : std::exception {
   [[nodiscard]] const char* what() const noexcept override { return incident.why.reason.c_str(); }
   // The status line repeats the reason, because many clients show nothing else.
   [[nodiscard]] std::string http_reply() const;
+  // One line of ASCII, and the text for a reply's body.
+  [[nodiscard]] std::string summary() const;
+  [[nodiscard]] std::string explanation() const;
 };
 
 // Throws a Rejection if `verdict` is a denial.

@@ -111,6 +111,15 @@ void rewrite_hop_fields(const CheckedRequest& checked, Head& request) {
 
 }  // namespace
 
+std::vector<Field> permitted_trailers(std::vector<Field> trailers) {
+  std::erase_if(trailers, [](const Field& field) {
+    const std::string name = lower_case(field.name);
+    return find_override({.fields = {field}}) != nullptr || name.ends_with("host") ||
+           name == "forwarded" || name == "content-length";
+  });
+  return trailers;
+}
+
 std::optional<policy::Request> unambiguous_request(const Head& request) {
   const std::string written = request.target.substr(0, request.target.find('?'));
   const std::optional<policy::RequestPath> path = policy::parse_request_path(written);

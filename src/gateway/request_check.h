@@ -20,6 +20,10 @@ struct CheckedRequest {
 CheckedRequest check_request_head(const policy::NetworkAccess& access,
                                   const std::optional<policy::Destination>& fixed, Head& request);
 
+// A request's trailers, without any that a server might take for a part of the head that was
+// checked.
+std::vector<Field> permitted_trailers(std::vector<Field> trailers);
+
 // The method and path, unless a server might read either in another way.
 std::optional<policy::Request> unambiguous_request(const Head& request);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -10,12 +11,13 @@
 namespace cordon::gateway {
 namespace {
 
-// Matches are found in the original, so that one secret cannot cover up part of another.
-void mask(const std::vector<Needle>& needles, std::string_view original, std::string& copy) {
-  for (const Needle& needle : needles) {
-    for (size_t at = 0; (at = original.find(needle.text, at)) != std::string_view::npos; ++at)
-      copy.replace(at, needle.mask.size(), needle.mask);
-  }
+constexpr size_t kGroupBytes = 4;
+constexpr int kGroupHashBits = 18;
+
+size_t hash_group(const char* bytes) {
+  uint32_t group = 0;
+  memcpy(&group, bytes, kGroupBytes);
+  return (group * 0x9e3779b1U) >> (32 - kGroupHashBits);
 }
 
 bool is_key_character(unsigned char byte) {
@@ -23,26 +25,57 @@ bool is_key_character(unsigned char byte) {
          std::string_view("+/=_.~%\\-").find(static_cast<char>(byte)) != std::string_view::npos;
 }
 
-// Returns how many trailing bytes to hold back. This must not depend on how well they match a
-// secret: a workload that can make a server echo its input would see what is held back, and could
-// guess the secret one byte at a time.
-size_t holdback_size(const std::vector<Needle>& needles, std::string_view text) {
-  size_t longest = 0;
-  bool has_only_key_characters = true;
-  for (const Needle& needle : needles) {
-    longest = std::max(longest, needle.text.size() - 1);
-    has_only_key_characters =
-        has_only_key_characters && std::ranges::all_of(needle.text, is_key_character);
+}  // namespace
+
+NeedleSet::NeedleSet(std::vector<Needle> needles) : needles_(std::move(needles)) {
+  // A longer match overwrites the parts of it that matched before.
+  std::ranges::stable_sort(needles_, {}, [](const Needle& needle) { return needle.text.size(); });
+  if (needles_.empty()) return;
+  longest_ = needles_.back().text.size();
+  groups_.resize(size_t{1} << kGroupHashBits);
+  for (const Needle& needle : needles_) {
+    has_only_key_characters_ &= std::ranges::all_of(needle.text, is_key_character);
+    for (size_t at = 0; at + kGroupBytes <= needle.text.size(); ++at)
+      groups_[hash_group(&needle.text[at])] = true;
   }
+}
+
+// Matches are found in the original, so that one secret cannot cover up part of another.
+void NeedleSet::mask(std::string_view original, char* copy) const {
+  const auto mask_within = [&](size_t start, size_t end) {
+    const std::string_view part = original.substr(start, end - start);
+    for (const Needle& needle : needles_) {
+      for (size_t at = 0; (at = part.find(needle.text, at)) != std::string_view::npos; ++at)
+        needle.mask.copy(copy + start + at, needle.mask.size());
+    }
+  };
+  if (needles_.empty()) return;
+  const size_t shortest = needles_.front().text.size();
+  if (shortest < kGroupBytes) return mask_within(0, original.size());
+  size_t start = 0;
+  size_t end = 0;
+  for (size_t at = 0; at + kGroupBytes <= original.size(); at += shortest - kGroupBytes + 1) {
+    if (!groups_[hash_group(&original[at])]) continue;
+    const size_t from = at - std::min(at, longest_);
+    if (from > end) {
+      mask_within(start, end);
+      start = from;
+    }
+    end = at + longest_;
+  }
+  mask_within(start, end);
+}
+
+// This must not depend on how well the bytes match a secret: a workload that can make a server echo
+// its input would see what is held back, and could guess the secret one byte at a time.
+size_t NeedleSet::holdback_size(std::string_view text) const {
   size_t size = 0;
-  for (; size < std::min(longest, text.size()); ++size) {
+  for (; size + 1 < longest_ && size < text.size(); ++size) {
     const auto byte = static_cast<unsigned char>(text[text.size() - size - 1]);
-    if (has_only_key_characters ? !is_key_character(byte) : byte < ' ') break;
+    if (has_only_key_characters_ ? !is_key_character(byte) : byte < ' ') break;
   }
   return size;
 }
-
-}  // namespace
 
 Needle make_needle(std::string text, std::string_view placeholder) {
   std::string mask(placeholder);
@@ -52,13 +85,40 @@ Needle make_needle(std::string text, std::string_view placeholder) {
 }
 
 std::string Scrubber::feed(std::string_view bytes) {
-  held_ += bytes;
   std::string out = std::exchange(held_scrubbed_, {}).append(bytes);
-  mask(needles_, held_, out);
-  const size_t settled = held_.size() - holdback_size(needles_, held_);
-  held_ = held_.substr(settled);
+  const std::string joined = held_.empty() ? "" : std::exchange(held_, {}).append(bytes);
+  const std::string_view original = joined.empty() ? bytes : joined;
+  needles_.mask(original, out.data());
+  const size_t settled = original.size() - needles_.holdback_size(original);
+  held_ = original.substr(settled);
   held_scrubbed_ = out.substr(settled);
   out.resize(settled);
+  return out;
+}
+
+// A gRPC message starts with a flag and the length of the rest, and an AWS event with its whole
+// length.
+std::string MessageScrubber::feed(std::string_view bytes) {
+  const size_t prefix_size = framing_ == Framing::grpc ? 5 : 4;
+  std::string out;
+  while (!bytes.empty()) {
+    const bool is_in_prefix = prefix_.size() < prefix_size;
+    const std::string_view piece =
+        bytes.substr(0, is_in_prefix ? prefix_size - prefix_.size() : left_);
+    bytes.remove_prefix(piece.size());
+    out += whole_.feed(piece);
+    if (!is_in_prefix) {
+      left_ -= piece.size();
+    } else if (prefix_.append(piece).size() == prefix_size) {
+      if (framing_ == Framing::grpc && (prefix_[0] & 1) != 0)
+        fail("a gRPC message is compressed, and so cannot be checked for secrets");
+      left_ = big_endian(prefix_.substr(prefix_size - 4));
+      if (framing_ == Framing::aws_events) left_ -= std::min<uint64_t>(left_, prefix_size);
+    }
+    if (prefix_.size() < prefix_size || left_ > 0) continue;
+    out += whole_.finish();
+    prefix_.clear();
+  }
   return out;
 }
 
@@ -69,7 +129,7 @@ std::string Scrubber::finish() {
 
 std::string Scrubber::whole(std::string_view text) const {
   std::string copy(text);
-  mask(needles_, text, copy);
+  needles_.mask(text, copy.data());
   return copy;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,9 +19,28 @@ struct Needle {
 // The needle's mask is `placeholder`, truncated or padded to the length of `text`.
 Needle make_needle(std::string text, std::string_view placeholder);
 
+// Searches for many needles in one pass. Each occurrence of a needle contains one of the four-byte
+// groups that are sampled at a fixed stride, so only the places around those are compared.
+class NeedleSet {
+ public:
+  explicit NeedleSet(std::vector<Needle> needles);
+
+  [[nodiscard]] const std::vector<Needle>& all() const { return needles_; }
+  // Overwrites in `copy` each needle that `original` has at the same place.
+  void mask(std::string_view original, char* copy) const;
+  // How many trailing bytes of `text` could be the start of a needle.
+  [[nodiscard]] size_t holdback_size(std::string_view text) const;
+
+ private:
+  std::vector<Needle> needles_;  // the shortest first
+  size_t longest_ = 0;
+  bool has_only_key_characters_ = true;
+  std::vector<bool> groups_;  // by their hashes
+};
+
 class Scrubber {
  public:
-  explicit Scrubber(const std::vector<Needle>& needles) : needles_(needles) {}
+  explicit Scrubber(const NeedleSet& needles) : needles_(needles) {}
 
   // Returns the scrubbed bytes, but holds back a trailing run that could be the start of a secret.
   std::string feed(std::string_view bytes);
@@ -29,16 +49,34 @@ class Scrubber {
   [[nodiscard]] std::string whole(std::string_view text) const;
 
  private:
-  const std::vector<Needle>& needles_;
+  const NeedleSet& needles_;
   std::string held_;
   std::string held_scrubbed_;
+};
+
+// Scrubs a stream of messages that each start with their length. Held-back bytes are released at
+// the end of each message, as the client may wait for all of it.
+class MessageScrubber {
+ public:
+  enum class Framing { grpc, aws_events };
+  MessageScrubber(const NeedleSet& needles, Framing framing) : whole_(needles), framing_(framing) {}
+
+  // Throws on a compressed message.
+  std::string feed(std::string_view bytes);
+  std::string finish() { return whole_.finish(); }
+
+ private:
+  Scrubber whole_;
+  Framing framing_;
+  std::string prefix_;  // read so far
+  uint64_t left_ = 0;   // of the current message, after its prefix
 };
 
 // Scrubs the frames that a WebSocket server sends. Held-back bytes are released at the end of each
 // message.
 class FrameScrubber {
  public:
-  explicit FrameScrubber(const std::vector<Needle>& needles) : payload_(needles) {}
+  explicit FrameScrubber(const NeedleSet& needles) : payload_(needles) {}
 
   // Throws on a frame that cannot be read: a masked or a compressed one.
   std::string feed(std::string_view bytes);

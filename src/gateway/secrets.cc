@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "gateway/request_check.h"
 #include "policy/placeholder.h"
+#include "sys/debug_log.h"
 
 namespace cordon::gateway {
 namespace {
@@ -63,40 +64,89 @@ std::set<std::string> encodings_of(const std::string& value) {
   return all;
 }
 
+std::optional<std::string> basic_credentials(const std::string& value) {
+  constexpr std::string_view kBasic = "basic ";
+  if (!lower_case(value.substr(0, kBasic.size())).starts_with(kBasic)) return std::nullopt;
+  return from_base64(trim(value.substr(kBasic.size())));
+}
+
+bool holds_placeholder(const Secret& secret, std::string_view text) {
+  return std::ranges::any_of(secret.placeholders, [&](const std::string& placeholder) {
+    return text.find(placeholder) != std::string_view::npos;
+  });
+}
+
+// Each pair of a query, with its name decoded.
+std::vector<std::pair<std::string, std::string_view>> query_pairs(std::string_view target) {
+  std::vector<std::pair<std::string, std::string_view>> pairs;
+  if (target.find('?') == std::string_view::npos) return pairs;
+  for (const std::string_view pair : split(target.substr(target.find('?') + 1), '&')) {
+    if (const size_t equals = pair.find('='); equals != std::string_view::npos)
+      pairs.emplace_back(policy::unescape_url(pair.substr(0, equals)), pair.substr(equals + 1));
+  }
+  return pairs;
+}
+
 }  // namespace
 
 void add_needles(const std::string& value, std::string_view placeholder,
                  std::vector<Needle>& needles) {
   for (const std::string& text : encodings_of(value))
     needles.push_back(make_needle(text, placeholder));
-  // A longer match overwrites the parts of it that matched before.
-  std::ranges::stable_sort(needles, {}, [](const Needle& needle) { return needle.text.size(); });
 }
 
-Secrets::Secrets(const std::vector<policy::SecretUse>& uses, const std::vector<std::string>& values)
-    : uses_(uses), values_(values) {
+Secrets::Secrets(const std::vector<policy::SecretUse>& uses,
+                 const std::vector<std::string>& values) {
   for (size_t index = 0; index < uses.size(); ++index) {
-    if (uses[index].is_login()) continue;
-    add_needles(values.at(index), policy::placeholder_for(uses[index].name, values[index]),
-                needles_);
+    const std::string& name = uses[index].name;
+    Secret& secret = secrets_.emplace_back(Secret{uses[index], values.at(index)});
+    if (secret.use.is_login()) continue;
+    secret.placeholders = {policy::placeholder_for(name, secret.value)};
+    if (secret.placeholders[0] != policy::plain_placeholder(name))
+      secret.placeholders.push_back(policy::plain_placeholder(name));
   }
+  make_needles();
 }
 
-std::string Secrets::replace(std::string_view text, Insertion& insertion) const {
+void Secrets::make_needles() {
+  std::vector<Needle> needles;
+  for (const Secret& secret : secrets_) {
+    if (secret.use.is_login()) continue;
+    add_needles(secret.value, secret.placeholders[0], needles);
+    for (const std::string& value : secret.earlier_values)
+      add_needles(value, secret.placeholders[0], needles);
+  }
+  needles_ = std::make_shared<NeedleSet>(std::move(needles));
+}
+
+// An earlier value may stay valid for a while, so replies are scrubbed of the last few too.
+void Secrets::renew(Secret& secret, std::string value) {
+  constexpr size_t kMaxEarlierValues = 8;
+  secret.fetched = Clock::now();
+  secret.has_been_refetched = true;
+  if (value.empty() || value == secret.value) return;
+  conceal_from_debug_log(value);
+  if (secret.earlier_values.size() == kMaxEarlierValues)
+    secret.earlier_values.erase(secret.earlier_values.begin());
+  secret.earlier_values.push_back(std::exchange(secret.value, std::move(value)));
+  make_needles();
+}
+
+std::string Secrets::replace(std::string_view text, std::string_view parameter,
+                             Insertion& insertion) const {
   std::string result(text);
-  for (size_t index = 0; index < uses_.size(); ++index) {
-    const policy::SecretUse& use = uses_[index];
-    if (!use.goes_in(insertion.to, insertion.request)) continue;
+  for (const Secret& secret : secrets_) {
+    const policy::SecretUse& use = secret.use;
+    const bool may_go_here = parameter.empty()
+                                 ? !use.signs_for_aws
+                                 : std::ranges::count(use.query_parameters, parameter) > 0;
+    if (!may_go_here || !use.goes_in(insertion.to, insertion.request)) continue;
     const std::string before = result;
-    if (use.is_login()) {
-      result = TokenSeal(values_[index]).unseal(result, insertion.unsealed);
-    } else {
-      for (const std::string& placeholder : {policy::plain_placeholder(use.name),
-                                             policy::placeholder_for(use.name, values_[index])}) {
-        for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
-             at += values_[index].size())
-          result.replace(at, placeholder.size(), values_[index]);
-      }
+    if (use.is_login()) result = TokenSeal(secret.value).unseal(result, insertion.unsealed);
+    for (const std::string& placeholder : secret.placeholders) {
+      for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
+           at += secret.value.size())
+        result.replace(at, placeholder.size(), secret.value);
     }
     if (result != before && std::ranges::count(insertion.used, &use) == 0)
       insertion.used.push_back(&use);
@@ -104,34 +154,76 @@ std::string Secrets::replace(std::string_view text, Insertion& insertion) const 
   return result;
 }
 
+void Secrets::insert_in_query(Head& request, Insertion& insertion) const {
+  std::string target;
+  const char* done = request.target.data();
+  for (const auto& [name, written] : query_pairs(request.target)) {
+    const std::string value = policy::unescape_url(written);
+    const std::string real = name.empty() ? value : replace(value, name, insertion);
+    if (real == value) continue;
+    target.append(done, written.data()).append(policy::escape_url(real));
+    done = written.data() + written.size();
+  }
+  if (!target.empty())
+    request.target = target.append(done, request.target.c_str() + request.target.size());
+}
+
 std::vector<const policy::SecretUse*> Secrets::insert(const policy::Destination& to, Head& request,
                                                       std::vector<Needle>& needles) const {
-  constexpr std::string_view kBasic = "basic ";
   Insertion insertion{to, unambiguous_request(request)};
   for (auto& [name, value] : request.fields) {
     if (is_untouched(name)) continue;
-    const std::optional<std::string> credentials =
-        lower_case(value).starts_with(kBasic) ? from_base64(trim(value.substr(kBasic.size())))
-                                              : std::nullopt;
-    const std::string real = credentials ? replace(*credentials, insertion) : "";
+    const std::optional<std::string> credentials = basic_credentials(value);
+    const std::string real = credentials ? replace(*credentials, "", insertion) : "";
     if (!credentials || real == *credentials) {
-      value = replace(value, insertion);
+      value = replace(value, "", insertion);
       continue;
     }
     needles.push_back(make_needle(to_base64(real), to_base64(*credentials)));
     value = "Basic " + to_base64(real);
   }
+  insert_in_query(request, insertion);
   for (const std::string& token : insertion.unsealed) add_needles(token, "cordon-login", needles);
   return std::move(insertion.used);
 }
 
+std::vector<policy::Denial> Secrets::find_unswapped(const policy::Destination& to,
+                                                    const Head& request) const {
+  std::vector<policy::Denial> found;
+  for (const Secret& secret : secrets_) {
+    const policy::SecretUse& use = secret.use;
+    const auto in_field = [&](const Field& field) {
+      return holds_placeholder(secret, basic_credentials(field.value).value_or(field.value));
+    };
+    const auto pairs = query_pairs(request.target);
+    const auto pair = std::ranges::find_if(
+        pairs, [&](const auto& each) { return holds_placeholder(secret, each.second); });
+    if (pair == pairs.end() && std::ranges::none_of(request.fields, in_field)) continue;
+    policy::Denial& why =
+        found.emplace_back(policy::Denial{"the request has the placeholder of " + use.name});
+    if (!use.goes_to(to)) {
+      why = {why.reason + ", which is for other hosts", "--secret",
+             fmt::format("{}@{}", use.name, to.port == 443 ? to.host.text() : to.text())};
+    } else if (!use.goes_in(to, unambiguous_request(request))) {
+      why.reason += ", which is not for this method or path";
+    } else if (pair != pairs.end()) {
+      why = {why.reason + " in its query", "--secret-in",
+             fmt::format("{}=query:{}", use.name, pair->first)};
+    } else {
+      why.reason += " in a header that gets no secret";
+    }
+  }
+  return found;
+}
+
 std::optional<TokenRequest> Secrets::as_token_request(const policy::Destination& to,
                                                       const Head& request) const {
-  const std::optional<policy::Request> plain = unambiguous_request(request);
-  for (size_t index = 0; index < uses_.size(); ++index) {
-    for (const policy::Rule& rule : uses_[index].issuers) {
-      if (rule.opens(to) && (!plain || rule.catches(*plain)))
-        return TokenRequest{&uses_[index], TokenSeal(values_[index]), plain && rule.admits(*plain)};
+  for (const Secret& secret : secrets_) {
+    for (const policy::Rule& rule : secret.use.issuers) {
+      if (!rule.opens(to)) continue;
+      const std::optional<policy::Request> plain = unambiguous_request(request);
+      if (!plain || rule.catches(*plain))
+        return TokenRequest{&secret.use, TokenSeal(secret.value), plain && rule.admits(*plain)};
     }
   }
   return std::nullopt;

@@ -97,6 +97,9 @@ std::optional<ClientHello> parse_client_hello(std::string_view bytes) {
   for (Reader extensions = body.left() > 0 ? body.list(2) : body; extensions.left() > 0;) {
     const size_t type = extensions.number(2);
     Reader content = extensions.list(2);
+    constexpr size_t kAlpn = 16;
+    for (Reader names = type == kAlpn ? content.list(2) : Reader(""); names.left() > 0;)
+      hello.offers_http2 |= names.bytes(names.number(1)) == "h2";
     if (type != 0) continue;
     // Reject a second name: the server might use the one that was not checked.
     Reader names = content.list(2);

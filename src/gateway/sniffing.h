@@ -24,6 +24,7 @@ SniffedProtocol sniff_protocol(std::string_view bytes);
 
 struct ClientHello {
   std::optional<std::string> server_name;
+  bool offers_http2 = false;
 };
 
 // Returns nullopt if the hello is incomplete. Throws if it is malformed, too large or ambiguous.

@@ -173,15 +173,28 @@ Task<bool> Stream::read_head(MessageReader& message, Clock::time_point deadline)
   }
 }
 
+std::string Stream::take_body(MessageReader& message) {
+  std::string_view rest = unread;
+  std::string piece = message.feed(rest);
+  std::string(rest).swap(unread);
+  return piece;
+}
+
 Task<std::string> Stream::read_body(MessageReader& message) {
-  for (;;) {
-    std::string_view rest = unread;
-    std::string piece = message.feed(rest);
-    std::string(rest).swap(unread);
-    if (!piece.empty() || message.is_done()) co_return piece;
-    const bool has_more = co_await fill();
-    if (!has_more) message.end();
+  std::string piece = take_body(message);
+  while (piece.empty() && !message.is_done()) {
+    std::string_view bytes = co_await read();
+    if (bytes.empty()) {
+      message.end();
+    } else if (unread.empty()) {
+      piece = message.feed(bytes);
+      unread = bytes;
+    } else {
+      unread += bytes;
+      piece = take_body(message);
+    }
   }
+  co_return piece;
 }
 
 bool Stream::has_hung_up() const {

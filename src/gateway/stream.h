@@ -21,6 +21,7 @@ class Stream {
   // Bytes in `unread` are taken as the start of the handshake.
   Task<> start_tls(Owned<SSL> session, Clock::time_point deadline);
   [[nodiscard]] bool has_tls() const { return tls_ != nullptr; }
+  [[nodiscard]] bool speaks_http2() const { return tls_ && has_chosen_http2(tls_.get()); }
 
   // Returns an empty view at EOF. The view points into a shared buffer, and is valid until the
   // caller's next co_await, though it may be passed to `write`.
@@ -36,6 +37,8 @@ class Stream {
   // Returns false if the stream ends before the message's first byte.
   Task<bool> read_head(MessageReader& message, Clock::time_point deadline);
   Task<std::string> read_body(MessageReader& message);
+  // The part of the body that is in `unread`.
+  std::string take_body(MessageReader& message);
 
   // Whether a read would return at once, with data, EOF or an error.
   bool is_readable();

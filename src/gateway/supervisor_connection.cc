@@ -36,8 +36,8 @@ void SupervisorConnection::receive() {
     if (answer.ticket == protocol::GatewayAnswer::kNewRules) take_rules(answer);
     if (answer.ticket == protocol::GatewayAnswer::kPong) last_pong_ = answer.ping;
     std::erase_if(questions_, [&](const auto& entry) {
-      if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;
-      return entry.second->refusal.has_value();
+      if (entry.second->ticket == answer.ticket) entry.second->answer = answer;
+      return entry.second->answer.has_value();
     });
     state_changed_.notify_all();
   }
@@ -103,23 +103,38 @@ Task<> SupervisorConnection::synchronize() {
     co_await state_changed_.wait();
 }
 
-// The supervisor enforces the approval timeout. The deadline here is a fallback for when it is
-// suspended.
-Task<std::string> SupervisorConnection::ask(protocol::Incident about) {
-  const std::string subject = about.subject();
+// The supervisor enforces the timeout. The deadline here is a fallback for when it is suspended.
+Task<std::optional<protocol::GatewayAnswer>> SupervisorConnection::await_answer(
+    std::string subject, protocol::GatewayEvent question, std::chrono::milliseconds timeout) {
   if (!questions_.contains(subject)) {
-    if (questions_.size() >= protocol::kMaxQuestions)
-      co_return "too many other requests wait for approval";
-    questions_[subject] = std::make_shared<PendingQuestion>(PendingQuestion{++last_ticket_});
-    report({.kind = protocol::GatewayEvent::Kind::question,
-            .about = std::move(about),
-            .ticket = last_ticket_});
+    question.ticket = ++last_ticket_;
+    questions_[subject] = std::make_shared<PendingQuestion>(PendingQuestion{question.ticket});
+    report(std::move(question));
   }
   const std::shared_ptr<PendingQuestion> pending = questions_.at(subject);
-  const Clock::time_point deadline =
-      Clock::now() + std::chrono::milliseconds(setup_.ask_milliseconds + 5000);
-  while (!pending->refusal && Clock::now() < deadline) co_await state_changed_.wait(deadline);
-  co_return pending->refusal.value_or("nobody approved it in time");
+  const Clock::time_point deadline = Clock::now() + timeout + std::chrono::seconds(5);
+  while (!pending->answer && Clock::now() < deadline) co_await state_changed_.wait(deadline);
+  co_return pending->answer;
+}
+
+Task<std::string> SupervisorConnection::ask(protocol::Incident about) {
+  const std::string subject = about.subject();
+  if (!questions_.contains(subject) && questions_.size() >= protocol::kMaxQuestions)
+    co_return "too many other requests wait for approval";
+  const protocol::GatewayEvent question{protocol::GatewayEvent::Kind::question, std::move(about)};
+  const std::optional<protocol::GatewayAnswer> answer =
+      co_await await_answer(subject, question, std::chrono::milliseconds(setup_.ask_milliseconds));
+  co_return answer ? answer->refusal : "nobody approved it in time";
+}
+
+Task<std::string> SupervisorConnection::refetch(std::string name) {
+  const protocol::GatewayEvent question{.kind = protocol::GatewayEvent::Kind::refetch,
+                                        .detail = name};
+  const std::string subject = "the secret " + name;
+  const std::optional<protocol::GatewayAnswer> answer =
+      co_await await_answer(subject, question, protocol::kRefetchTimeout);
+  questions_.erase(subject);
+  co_return answer ? answer->piece : "";
 }
 
 // A full socket drops a ping or its answer, so the ping is repeated.

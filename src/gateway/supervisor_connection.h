@@ -35,6 +35,8 @@ class SupervisorConnection {
   // Asks the user. Returns the reason for a refusal, or an empty string for approval. Concurrent
   // callers for one destination share one question.
   Task<std::string> ask(protocol::Incident about);
+  // Has the supervisor run the secret's command again. Returns an empty string if that fails.
+  Task<std::string> refetch(std::string name);
   // A bridged connection reads EOF also when the supervisor dies or gives up on the bridge. This
   // returns once the supervisor has shown that it did neither. Otherwise the connection is reset.
   Task<> confirm_end();
@@ -42,9 +44,13 @@ class SupervisorConnection {
  private:
   struct PendingQuestion {
     uint32_t ticket = 0;
-    std::optional<std::string> refusal;
+    std::optional<protocol::GatewayAnswer> answer;
   };
 
+  // Concurrent callers with one `subject` share one question.
+  Task<std::optional<protocol::GatewayAnswer>> await_answer(std::string subject,
+                                                            protocol::GatewayEvent question,
+                                                            std::chrono::milliseconds timeout);
   void take_rules(const protocol::GatewayAnswer& answer);
   void receive();
   void send_queued();

@@ -13,8 +13,9 @@ namespace {
 
 constexpr long kDay = 24 * 60 * 60;
 constexpr size_t kMaxIssued = 256;
-// The ALPN list. The gateway parses only HTTP/1, so it negotiates nothing else.
-constexpr std::string_view kProtocols = "\x08http/1.1\x08http/1.0";
+// ALPN lists.
+constexpr std::string_view kHttp1First = "\x08http/1.1\x08http/1.0\x02h2";
+constexpr std::string_view kHttp2First = "\x02h2\x08http/1.1";
 
 std::string last_error() {
   const char* reason = ERR_reason_error_string(ERR_get_error());
@@ -94,11 +95,28 @@ Owned<SSL_CTX> make_context(const SSL_METHOD* method) {
   return context;
 }
 
-int choose_protocol(SSL* /*session*/, const unsigned char** chosen, unsigned char* length,
+int choose_protocol(SSL* session, const unsigned char** chosen, unsigned char* length,
                     const unsigned char* offered, unsigned size, void* /*unused*/) {
+  const auto& own = *static_cast<const std::string_view*>(SSL_get_app_data(session));
   const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length,
-                                           bytes_of(kProtocols), kProtocols.size(), offered, size);
+                                           bytes_of(own), own.size(), offered, size);
   return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+std::vector<std::string> decode_certificates(std::string_view pem) {
+  std::vector<std::string> certificates;
+  const Owned<BIO> reader = reader_of(pem);
+  while (BIO_eof(reader.get()) == 0) {
+    unsigned char* data = nullptr;
+    long size = 0;
+    if (PEM_bytes_read_bio(&data, &size, nullptr, PEM_STRING_X509, reader.get(), nullptr,
+                           nullptr) != 1)
+      continue;
+    certificates.emplace_back(reinterpret_cast<char*>(data), size);
+    OPENSSL_free(data);
+  }
+  ERR_clear_error();
+  return certificates;
 }
 
 }  // namespace
@@ -132,7 +150,14 @@ std::string describe_tls_failure(const SSL* session) {
                      X509_verify_cert_error_string(result));
 }
 
-Owned<SSL> Tls::accept_as(const policy::Host& host) {
+bool has_chosen_http2(const SSL* session) {
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(session, &name, &size);
+  return std::string_view(reinterpret_cast<const char*>(name), size) == "h2";
+}
+
+Owned<SSL> Tls::accept_as(const policy::Host& host, bool prefers_http2) {
   if (!server_context_) {
     issuer_.reset(expect(
         PEM_read_bio_X509(reader_of(authority_.certificate).get(), nullptr, nullptr, nullptr)));
@@ -155,20 +180,51 @@ Owned<SSL> Tls::accept_as(const policy::Host& host) {
   Owned<SSL> session(expect(SSL_new(server_context_.get())));
   expect(SSL_use_certificate(session.get(), certificate.get()));
   expect(SSL_use_PrivateKey(session.get(), key_.get()));
+  SSL_set_app_data(session.get(),
+                   const_cast<std::string_view*>(prefers_http2 ? &kHttp2First : &kHttp1First));
   SSL_set_accept_state(session.get());
   return session;
 }
 
-Owned<SSL> Tls::connect_to(const policy::Host& host) {
+bool Tls::add_roots_named(std::string_view subject) {
+  return std::erase_if(unparsed_roots_, [&](const std::string& der) {
+           if (der.find(subject) == std::string::npos) return false;
+           const unsigned char* bytes = bytes_of(der);
+           const Owned<X509> root(d2i_X509(nullptr, &bytes, static_cast<long>(der.size())));
+           if (root) X509_STORE_add_cert(SSL_CTX_get_cert_store(client_context_.get()), root.get());
+           return true;
+         }) > 0;
+}
+
+// Parsing all roots takes OpenSSL 40 ms, so only those that the chain names are parsed first. A
+// root may spell its name in another way, so the rest are tried before the server is refused.
+int Tls::verify_server(X509_STORE_CTX* chain, void* tls) {
+  Tls& self = *static_cast<Tls*>(tls);
+  STACK_OF(X509)* sent = X509_STORE_CTX_get0_untrusted(chain);
+  for (int index = 0; index < sk_X509_num(sent); ++index) {
+    const unsigned char* name = nullptr;
+    size_t size = 0;
+    if (X509_NAME_get0_der(X509_get_issuer_name(sk_X509_value(sent, index)), &name, &size) == 1)
+      self.add_roots_named({reinterpret_cast<const char*>(name), size});
+  }
+  const std::unique_ptr<X509_STORE_CTX, decltype(&X509_STORE_CTX_free)> trial(X509_STORE_CTX_new(),
+                                                                              X509_STORE_CTX_free);
+  if (!self.unparsed_roots_.empty() && trial &&
+      X509_STORE_CTX_init(trial.get(), X509_STORE_CTX_get0_store(chain),
+                          X509_STORE_CTX_get0_cert(chain), sent) == 1) {
+    X509_STORE_CTX_set_flags(trial.get(), X509_V_FLAG_PARTIAL_CHAIN);
+    if (X509_verify_cert(trial.get()) != 1) self.add_roots_named("");
+  }
+  ERR_clear_error();
+  return X509_verify_cert(chain) == 1 ? 1 : 0;
+}
+
+Owned<SSL> Tls::connect_to(const policy::Host& host, bool offers_http2) {
   if (!client_context_) {
     Owned<SSL_CTX> context = make_context(TLS_client_method());
     SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-    const Owned<BIO> roots = reader_of(trust_roots_);
-    while (BIO_eof(roots.get()) == 0) {
-      const Owned<X509> root(PEM_read_bio_X509(roots.get(), nullptr, nullptr, nullptr));
-      if (root) expect(X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), root.get()));
-    }
-    ERR_clear_error();
+    SSL_CTX_set_cert_verify_callback(context.get(), verify_server, this);
+    unparsed_roots_ = decode_certificates(trust_roots_);
     client_context_ = std::move(context);
   }
   Owned<SSL> session(expect(SSL_new(client_context_.get())));
@@ -182,6 +238,8 @@ Owned<SSL> Tls::connect_to(const policy::Host& host) {
   } else {
     expect(X509_VERIFY_PARAM_set1_ip_asc(checks, host.address.text().c_str()));
   }
+  if (offers_http2)
+    expect(SSL_set_alpn_protos(session.get(), bytes_of(kHttp2First), kHttp2First.size()) == 0);
   SSL_set_connect_state(session.get());
   return session;
 }

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "gateway/http_message.h"
+#include "policy/request_path.h"
 
 namespace cordon::gateway {
 namespace {
@@ -84,17 +85,7 @@ Json change_json_tokens(const Json& value, TokenFields fields, const ChangeToken
 std::string form_decoded(std::string_view text) {
   std::string spaced(text);
   std::ranges::replace(spaced, '+', ' ');
-  return percent_decoded(spaced);
-}
-
-std::string form_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char letter : text) {
-    const bool stays = letter == '.' || kBase64Url.find(letter) != std::string_view::npos;
-    encoded +=
-        stays ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<uint8_t>(letter));
-  }
-  return encoded;
+  return policy::unescape_url(spaced);
 }
 
 std::optional<std::string> change_tokens(std::string_view body, TokenFields fields,
@@ -111,7 +102,8 @@ std::optional<std::string> change_tokens(std::string_view body, TokenFields fiel
     const std::string name = form_decoded(pair.substr(0, equals));
     pairs.push_back(std::ranges::count(fields, name) == 0
                         ? std::string(pair)
-                        : name + "=" + form_encoded(change(form_decoded(pair.substr(equals + 1)))));
+                        : name + "=" +
+                              policy::escape_url(change(form_decoded(pair.substr(equals + 1)))));
   }
   return join_strings(pairs, "&");
 }

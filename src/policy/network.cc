@@ -114,6 +114,7 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
   text.remove_prefix(name.size());
   for (const auto& [mark, kind] : {std::pair<std::string_view, Kind>{"=env:", Kind::variable},
                                    {"=file:", Kind::file},
+                                   {"=dotenv:", Kind::dotenv},
                                    {"=cmd:", Kind::command},
                                    {"=login:", Kind::login}}) {
     if (!is_variable_name(name) || !text.starts_with(mark) || text == mark) continue;
@@ -124,7 +125,19 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
     sources[name] = {kind, std::string(text.substr(mark.size()))};
     return;
   }
-  fail("write it as NAME=env:VARIABLE, NAME=file:PATH, NAME=cmd:COMMAND or NAME=login:RULE");
+  fail(
+      "write it as NAME=env:VARIABLE, NAME=file:PATH, NAME=dotenv:FILE, NAME=cmd:COMMAND or "
+      "NAME=login:RULE");
+}
+
+SecretPlace parse_secret_place(std::string_view text) {
+  constexpr std::string_view kQuery = "=query:";
+  const std::string name(text.substr(0, text.find('=')));
+  text.remove_prefix(name.size());
+  const bool is_query = text.starts_with(kQuery) && text != kQuery;
+  if (!is_variable_name(name) || (!is_query && text != "=aws-sigv4"))
+    fail("write it as NAME=query:PARAMETER or NAME=aws-sigv4");
+  return {name, is_query ? std::string(text.substr(kQuery.size())) : ""};
 }
 
 ApiEndpoint parse_endpoint(std::string_view text) {

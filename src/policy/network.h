@@ -55,6 +55,9 @@ struct SecretUse {
   // Makes the secret a login: the tokens that these requests yield are sealed before the sandbox
   // gets them, and unsealed on their way to `targets`. The secret's value is the sealing key.
   std::vector<Rule> issuers;
+  std::vector<std::string> query_parameters;  // those that get the secret, as headers do
+  bool signs_for_aws = false;  // it signs requests with SigV4, and is itself never sent
+  bool can_be_refetched = false;
 
   [[nodiscard]] bool is_login() const { return !issuers.empty(); }
   [[nodiscard]] bool is_issued_by(const Destination& to) const;
@@ -64,20 +67,28 @@ struct SecretUse {
   [[nodiscard]] bool goes_in(const Destination& to, const std::optional<Request>& request) const;
   static auto fields(auto& self) {
     return std::tie(self.name, self.written, self.targets, self.plaintext_targets, self.requests,
-                    self.issuers);
+                    self.issuers, self.query_parameters, self.signs_for_aws, self.can_be_refetched);
   }
 };
 // Parses NAME@HOST[,HOST]. Errors do not echo the whole text, which may be a key given by mistake.
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text);
 
 struct SecretSource {
-  enum class Kind { variable, file, command, login, found };
+  enum class Kind { variable, file, dotenv, command, login, found };
   Kind kind = Kind::variable;
   std::string text;   // of a found secret, where Cordon found it
   std::string value;  // only of a found secret
 };
-// NAME=env:VAR[,VAR], NAME=file:PATH, NAME=cmd:COMMAND or NAME=login:RULE
+// NAME=env:VAR[,VAR], NAME=file:PATH, NAME=dotenv:FILE, NAME=cmd:COMMAND or NAME=login:RULE
 void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text);
+
+// Where a secret goes besides headers.
+struct SecretPlace {
+  std::string name;
+  std::string query_parameter;  // empty for AWS SigV4
+};
+// NAME=query:PARAM or NAME=aws-sigv4
+SecretPlace parse_secret_place(std::string_view text);
 
 // Variables that send an API's clients to another server, such as ANTHROPIC_BASE_URL.
 struct ApiEndpoint {
@@ -106,6 +117,8 @@ struct NetworkPolicy {
   std::vector<Publication> published;
   std::vector<SecretUse> secrets;
   std::map<std::string, SecretSource> secret_sources;
+  std::vector<SecretPlace> secret_places;
+  std::chrono::milliseconds secret_max_age = std::chrono::minutes(30);  // of a command's output
   // Maps a program's name to the arguments that `endpoint-arg` prepends.
   std::map<std::string, std::vector<std::string>> added_arguments;
   std::chrono::milliseconds idle_timeout = std::chrono::hours(1);

@@ -343,12 +343,19 @@ constexpr auto kSettings = std::to_array<Setting>({
      "secret-from",
      "NAME=SOURCE",
      kList | Setting::private_value | Setting::file_source,
-     "env:VAR, file:PATH, cmd:COMMAND or login:RULE (default: env:NAME)",
+     "env:VAR, file:PATH, dotenv:FILE, cmd:COMMAND or login:RULE",
      [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); },
      {.runs_on_host =
           [](PolicyRef alone) {
             return alone.network.secret_sources.begin()->second.kind == SecretSource::Kind::command;
           }}},
+    {"network", "secret-in", "NAME=PLACE", kList,
+     "where else the secret goes: query:PARAMETER or aws-sigv4",
+     [](Policy& policy,
+        Text value) { policy.network.secret_places.push_back(parse_secret_place(value)); }},
+    {"network", "secret-max-age", "DURATION", kNumber,
+     "run a secret's command again after this long (default: 30m)",
+     [](Policy& policy, Text value) { policy.network.secret_max_age = parse_duration(value); }},
     // These two take effect once all layers are known; see plan/layers/endpoints.h.
     {"network", "endpoint", "VAR@HOST", kList,
      "if VAR holds a URL, that gets HOST's secrets, and HOST is closed",
@@ -544,14 +551,14 @@ bool runs_on_host(const Assignment& assignment) {
 
 std::string with_anchored_path(const Assignment& assignment,
                                const std::function<std::string(const std::string&)>& anchor) {
-  constexpr std::string_view kMark = "=file:";
   const std::string& value = assignment.value;
   if (assignment.setting->has(Setting::path)) return anchor(value);
-  const size_t mark = value.find(kMark);
-  if (!assignment.setting->has(Setting::file_source) || mark == std::string::npos ||
-      mark != value.find('='))
+  const std::string_view source = std::string_view(value).substr(value.find('=') + 1);
+  if (!assignment.setting->has(Setting::file_source) ||
+      (!source.starts_with("file:") && !source.starts_with("dotenv:")))
     return value;
-  return value.substr(0, mark + kMark.size()) + anchor(value.substr(mark + kMark.size()));
+  const size_t start = value.find(':') + 1;
+  return value.substr(0, start) + anchor(value.substr(start));
 }
 
 Policy policy_of_only(const Assignment& assignment) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -40,13 +41,14 @@ struct GatewaySetup {
   std::vector<uint16_t> published;  // port numbers inside the sandbox
   uint64_t idle_milliseconds = 0;
   uint64_t ask_milliseconds = 0;
-  uint32_t user = 0;  // the uid that the gateway switches to, unless it is 0
+  uint64_t secret_milliseconds = 0;  // after which a secret that can be refetched is old
+  uint32_t user = 0;                 // the uid that the gateway switches to, unless it is 0
   uint32_t group = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.access, self.secret_values, self.upstream, self.authority,
                     self.trust_roots, self.published, self.idle_milliseconds, self.ask_milliseconds,
-                    self.user, self.group);
+                    self.secret_milliseconds, self.user, self.group);
   }
 };
 
@@ -60,6 +62,11 @@ struct Incident {
   std::string path;
   policy::Denial why;
 
+  // An allowed request has left with a placeholder. Older clients read this struct, so it has no
+  // field for that.
+  [[nodiscard]] bool is_unswapped() const {
+    return !is_denial && why.reason.find(" the placeholder of ") != std::string::npos;
+  }
   // "GET example.com:443/a"
   [[nodiscard]] std::string subject() const {
     if (host.empty()) return "a connection";
@@ -76,14 +83,16 @@ struct GatewayEvent {
   enum class Kind : uint8_t {
     refused,
     allowed,
-    inbound,   // a connection to a published port
-    secret,    // a secret was sent; `detail` is its name
-    question,  // no rule covers the connection, which waits for a GatewayAnswer
-    sending,   // once a second, while an upload drains after the sandbox has exited
-    cut,       // the gateway reset a connection before its upload had drained
-    ping,      // asks for a GatewayAnswer::kPong
+    inbound,    // a connection to a published port
+    secret,     // a secret was sent; `detail` is its name
+    question,   // no rule covers the connection, which waits for a GatewayAnswer
+    sending,    // once a second, while an upload drains after the sandbox has exited
+    cut,        // the gateway reset a connection before its upload had drained
+    ping,       // asks for a GatewayAnswer::kPong
+    refetch,    // asks for the secret `detail` anew, in a GatewayAnswer's `piece`
+    unswapped,  // a request has left with a placeholder
   };
-  friend constexpr Kind last_value(Kind /*any*/) { return Kind::ping; }
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::unswapped; }
   Kind kind = Kind::refused;
   Incident about;
   std::string detail;  // for an allowed connection, the address that was dialled
@@ -95,11 +104,13 @@ struct GatewayEvent {
 };
 
 inline std::string_view name_of(GatewayEvent::Kind kind) {
-  return std::array{"refused", "allowed", "inbound", "secret", "question", "sending", "cut", "ping"}
+  return std::array{"refused", "allowed", "inbound", "secret",  "question",
+                    "sending", "cut",     "ping",    "refetch", "unswapped"}
       .at(static_cast<size_t>(kind));
 }
 
 inline constexpr size_t kMaxQuestions = 32;
+inline constexpr std::chrono::seconds kRefetchTimeout(30);
 
 // From the supervisor to the gateway.
 struct GatewayAnswer {

@@ -39,6 +39,15 @@ std::vector<std::string> default_shell(const plan::Plan& plan) {
   return {program.exists() && std::ranges::any_of(plan.mounts, shows_it) ? path : "/bin/sh"};
 }
 
+// Empty unless one of the trees has that file of the host's.
+std::string read_staged(state::Staging& staging, const std::string& path) {
+  for (const workspace::StagedTree& tree : staging.trees()) {
+    if (is_within(path, tree.host_path()))
+      return tree.read(std::string(relative_to(path, tree.host_path())), SIZE_MAX / 2).value_or("");
+  }
+  return "";
+}
+
 // What one attempt to start has set up around the guest.
 struct Attempt {
   bool has_begun = false;
@@ -176,6 +185,9 @@ class Run {
     staging.begin_run(started_);
     attempt.marks = state::set_git_marks(plan, directory, staging.trees());
     for (const workspace::StagedTree& tree : staging.trees()) tree.save();
+    supervisor::check_dotenv_is_masked(
+        plan, selection_.place(), network_->secret_values(),
+        [&](const std::string& path) { return read_staged(staging, path); });
     debug("the staged trees are ready");
     if (plan.remote) {
       check_history_may_be_sent(plan, attempt.marks.tracked);

@@ -58,7 +58,8 @@ Network::Network(const policy::Policy& policy, const plan::Place& place, const p
              .authority = std::move(authority),
              .trust_roots = plan.network.trust_roots,
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
-             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count())},
+             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count()),
+             .secret_milliseconds = static_cast<uint64_t>(policy_.secret_max_age.count())},
       command_(command) {
   for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();
@@ -135,6 +136,7 @@ void Network::send_rules_to_guest(bool opens_gateway) {
 
 void Network::watch(Poller& poller) {
   approvals_->watch(poller);
+  refetcher_.watch(poller);
   if (login_) login_->watch(poller);
   if (bridge_) bridge_->watch(poller);
   if (reports_) {
@@ -203,6 +205,7 @@ void Network::receive_reports() {
     switch (event.kind) {
       case protocol::GatewayEvent::Kind::question: handle_question(event); break;
       case protocol::GatewayEvent::Kind::sending: note_upload(event.about); break;
+      case protocol::GatewayEvent::Kind::refetch: refetch(event); break;
       case protocol::GatewayEvent::Kind::cut: note_cut(event.about); break;
       case protocol::GatewayEvent::Kind::ping:
         answer({.ticket = protocol::GatewayAnswer::kPong, .ping = event.ticket});
@@ -210,6 +213,24 @@ void Network::receive_reports() {
       default: record(event);
     }
   }
+}
+
+void Network::refetch(const protocol::GatewayEvent& request) {
+  refetcher_.start(*plan_, request.detail, [this, request](const std::string& fetched) {
+    const std::string value = fetched.size() < kMaxPacketSize - 64 ? fetched : "";
+    conceal_from_debug_log(value);
+    for (size_t index = 0; index < setup_.secret_values.size() && !value.empty(); ++index) {
+      if (setup_.access.secrets.at(index).name == request.detail)
+        setup_.secret_values[index] = value;
+    }
+    if (value.empty()) {
+      record({.about = {.is_denial = false,
+                        .why = {fmt::format(
+                            "the command of the secret {} has failed, so its old value stays",
+                            request.detail)}}});
+    }
+    answer({.ticket = request.ticket, .piece = value});
+  });
 }
 
 void Network::note_upload(const protocol::Incident& about) {
@@ -234,7 +255,8 @@ void Network::pause(bool is_paused) {
 
 void Network::record(const protocol::GatewayEvent& event) {
   log_->network(event);
-  if (event.kind != protocol::GatewayEvent::Kind::refused) return;
+  const bool is_unswapped = event.kind == protocol::GatewayEvent::Kind::unswapped;
+  if (event.kind != protocol::GatewayEvent::Kind::refused && !is_unswapped) return;
   protocol::Incident incident = event.about;
   if (!rules_.ceiling().admits(incident.why)) incident.why = {incident.why.reason};
   incidents_.add(incident);

@@ -12,6 +12,7 @@
 #include "supervisor/approvals.h"
 #include "supervisor/incidents.h"
 #include "supervisor/live_rules.h"
+#include "supervisor/secret_refetcher.h"
 #include "sys/helper.h"
 #include "sys/process.h"
 
@@ -44,7 +45,8 @@ class Network {
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
   [[nodiscard]] std::optional<Clock::time_point> due() const {
-    return earliest(approvals_->due(), login_ ? login_->due() : std::nullopt);
+    return earliest(earliest(approvals_->due(), refetcher_.due()),
+                    login_ ? login_->due() : std::nullopt);
   }
   void note(const message::Blocked& blocked);
 
@@ -66,6 +68,9 @@ class Network {
   [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
   [[nodiscard]] reply::WholePolicy whole_policy() const { return rules_.whole(); }
 
+  [[nodiscard]] const std::vector<std::string>& secret_values() const {
+    return setup_.secret_values;
+  }
   // Throws if one of `texts` holds the value of a secret.
   void check_free_of_secrets(const std::vector<std::string>& texts) const;
 
@@ -91,6 +96,7 @@ class Network {
   void note_upload(const protocol::Incident& about);
   void note_cut(const protocol::Incident& incident);
   void handle_question(const protocol::GatewayEvent& question);
+  void refetch(const protocol::GatewayEvent& request);
   void answer(const protocol::GatewayAnswer& answer);
   // If that is not possible, adds a notice for the user to `remarks`.
   void start_redirecting(std::vector<std::string>& remarks);
@@ -112,6 +118,7 @@ class Network {
   RunLog* log_ = nullptr;
   Callbacks callbacks_;
   std::optional<Approvals> approvals_;
+  SecretRefetcher refetcher_;
   std::optional<state::SharedLogin> login_;
 
   std::string gateway_program_;

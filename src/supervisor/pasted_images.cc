@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/request_path.h"
 #include "sys/debug_log.h"
 #include "sys/resolve.h"
 #include "sys/subprocess.h"
@@ -18,7 +19,7 @@ constexpr off_t kMaxPastedImageBytes = 64 << 20;
 
 std::string path_of_file_url(std::string_view url) {
   url.remove_prefix(std::min(url.find('/', sizeof "file:/"), url.size()));
-  return percent_decoded(url);
+  return policy::unescape_url(url);
 }
 
 bool is_image_file(const ResolvedPath& file) {

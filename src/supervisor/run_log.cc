@@ -143,6 +143,7 @@ void RunLog::network(const protocol::GatewayEvent& event) {
   const protocol::Incident& about = event.about;
   std::string kind = event.kind == Kind::secret ? "secret" : "allowed";
   if (event.kind == Kind::refused) kind = about.is_denial ? "denied" : "failed";
+  if (event.kind == Kind::unswapped) kind = "unswapped";
   audit::LogEntry entry = event.kind == Kind::secret
                               ? audit::LogEntry("secret").add("name", event.detail)
                               : audit::LogEntry("network").add("decision", kind);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/host/facts.h"
+#include "plan/host/variable_files.h"
 #include "policy/plain_text.h"
 #include "protocol/gateway_setup.h"
 #include "sys/helper.h"
@@ -17,7 +18,6 @@
 namespace cordon::supervisor {
 namespace {
 
-constexpr size_t kMaxSecretLength = 16 << 10;
 constexpr size_t kMinDetectableSecret = 6;  // a shorter value would match by chance
 
 // The secret's command keeps the terminal and standard error, so that a password manager can
@@ -36,7 +36,21 @@ std::string output_of(const std::string& command) {
   return std::move(result.output);
 }
 
-std::string read_source(const policy::SecretSource& source, const plan::Place& place) {
+// As in dotenv, the last assignment counts.
+std::string value_in_env_file(const std::string& name, const std::string& file,
+                              const plan::Place& place) {
+  std::optional<std::string> value;
+  for (const policy::Variable& variable : plan::read_variable_file(file, place)) {
+    if (variable.name == name && variable.value) value = variable.value;
+  }
+  if (!value) fail("{} does not set it", file);
+  return *value;
+}
+
+std::string read_source(const std::string& name, const policy::SecretSource& source,
+                        const plan::Place& place) {
+  if (source.kind == policy::SecretSource::Kind::dotenv)
+    return value_in_env_file(name, source.text, place);
   if (source.kind == policy::SecretSource::Kind::found) return source.value;
   if (source.kind == policy::SecretSource::Kind::command) return output_of(source.text);
   if (source.kind == policy::SecretSource::Kind::variable) {
@@ -79,16 +93,37 @@ void check_stays_outside(const std::string& value, const plan::Plan& plan) {
 
 void check_value(const std::string& value, const plan::Plan& plan,
                  const std::vector<std::string>& command) {
-  if (value.empty()) fail("it is empty");
-  if (value.size() > kMaxSecretLength) fail("it is longer than 16 KiB");
-  if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
-    fail("it has several lines or a control character, so no header can carry it");
+  if (const char* reason = why_no_header_carries(value)) fail("{}", reason);
   check_stays_outside(value, plan);
   if (contains_secret(command, value))
     fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
 }
 
 }  // namespace
+
+const char* why_no_header_carries(const std::string& value) {
+  if (value.empty()) return "it is empty";
+  if (value.size() > kMaxSecretLength) return "it is longer than 16 KiB";
+  if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
+    return "it has several lines or a control character, so no header can carry it";
+  return nullptr;
+}
+
+void check_dotenv_is_masked(
+    const plan::Plan& plan, const plan::Place& place, const std::vector<std::string>& values,
+    const std::function<std::string(const std::string& path)>& read_staged) {
+  for (size_t index = 0; index < values.size(); ++index) {
+    const std::string& name = plan.network.access.secrets.at(index).name;
+    const policy::SecretSource& source = plan.network.secret_sources.at(name);
+    if (source.kind != policy::SecretSource::Kind::dotenv) continue;
+    const std::string path =
+        plan::absolute_path(source.text, place.current_directory, place.caller.home.path);
+    if (read_staged(resolve_path(path).path).find(values[index]) != std::string::npos) {
+      fail("the secret {}: the sandbox could read it in {}, which is not masked; --hide that file",
+           name, source.text);
+    }
+  }
+}
 
 bool contains_secret(std::span<const std::string> texts, const std::string& value) {
   return value.size() >= kMinDetectableSecret &&
@@ -106,7 +141,8 @@ std::vector<std::string> fetch_secrets(const plan::Plan& plan, const plan::Place
       continue;
     }
     try {
-      values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
+      values.emplace_back(
+          trim(read_source(secret.name, plan.network.secret_sources.at(secret.name), place)));
       check_value(values.back(), plan, command);
       if (values.back().size() < kMinDetectableSecret)
         warn(fmt::format("warning: the secret {} is so short that scrubbing may damage replies",

@@ -11,6 +11,17 @@
 
 namespace cordon::supervisor {
 
+inline constexpr size_t kMaxSecretLength = 16 << 10;
+
+// Null if `value` can be a secret.
+const char* why_no_header_carries(const std::string& value);
+
+// A value from an env file of the project is safe only if the sandbox's copy of that file has it
+// masked. `read_staged` gives that copy, by the file's path on the host. Throws if it is not.
+void check_dotenv_is_masked(const plan::Plan& plan, const plan::Place& place,
+                            const std::vector<std::string>& values,
+                            const std::function<std::string(const std::string& path)>& read_staged);
+
 bool contains_secret(std::span<const std::string> texts, const std::string& value);
 
 // Returns one value for each of the plan's secrets. Throws if one cannot be fetched, or if

@@ -118,15 +118,15 @@ Strings http_seeds() {
 }
 
 void scrubber(std::string_view input) {
-  static const std::vector kNeedles = {gateway::make_needle("sk-sk1", "held"),
-                                       gateway::make_needle("key=", "held")};
+  static const gateway::NeedleSet kNeedles(
+      {gateway::make_needle("sk-sk1", "held"), gateway::make_needle("key=1", "held")});
   const size_t step = 1 + input.size() % 7;
   gateway::Scrubber plain(kNeedles);
   std::string out;
   for (size_t at = 0; at < input.size(); at += step) out += plain.feed(input.substr(at, step));
   out += plain.finish();
   REQUIRE(out.size() == input.size());
-  for (const gateway::Needle& needle : kNeedles)
+  for (const gateway::Needle& needle : kNeedles.all())
     REQUIRE(out.find(needle.text) == std::string::npos);
 
   gateway::FrameScrubber frames(kNeedles);

@@ -147,8 +147,22 @@ std::vector<ResolvedPath> find_policy_files(const policy::Policy& policy, const 
 std::vector<std::string> secret_files(const policy::Policy& policy, const Place& place) {
   std::vector<std::string> files;
   for (const auto& [name, source] : policy.network.secret_sources) {
-    if (source.kind != policy::SecretSource::Kind::file) continue;
+    const bool is_dotenv = source.kind == policy::SecretSource::Kind::dotenv;
+    if (source.kind != policy::SecretSource::Kind::file && !is_dotenv) continue;
     std::string path = absolute_path(source.text, place.current_directory, place.caller.home.path);
+    // A private tree has an env file masked, which the start checks.
+    const bool is_staged =
+        policy.mode == policy::WorkspaceMode::staged || policy.mode == policy::WorkspaceMode::copy;
+    const ResolvedPath file = resolve_path(path);
+    const auto shows_it = [&](const std::string& shown) {
+      const std::string granted =
+          resolve_path(absolute_path(shown, place.current_directory, place.caller.home.path)).path;
+      return is_within(file.path, granted) && is_within(granted, place.workspace.path);
+    };
+    if (is_dotenv && is_staged && is_within(file.path, place.workspace.path) &&
+        std::ranges::none_of(policy.read_only, shows_it) &&
+        std::ranges::none_of(policy.read_write, shows_it))
+      continue;
     if (S_ISREG(resolve_path(path).status.st_mode)) files.push_back(std::move(path));
   }
   return files;

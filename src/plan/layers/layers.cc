@@ -144,7 +144,7 @@ class Stack {
     endpoints.apply(policy_, forbidden_);
     screen_agent_settings(ceiling, policy_);
     resolve_secret_sources();
-    mark_logins();
+    complete_secrets();
     endpoints.check_secrets(policy_);
     if (!forbidden_.empty())
       policy_.notices.push_back(
@@ -251,7 +251,7 @@ class Stack {
   // it, or the ceiling has removed its secret.
   [[nodiscard]] bool may_be_unused(const std::string& name) const {
     const auto is_inherited = [&](const policy::Assignment& each) {
-      return each.is_inherited && each.option() == "secret-from" &&
+      return each.is_inherited && each.option().starts_with("secret-") &&
              each.value.starts_with(name + "=");
     };
     const auto is_its_use = [&](const policy::Assignment& each) {
@@ -273,12 +273,30 @@ class Stack {
     return name;
   }
 
-  void mark_logins() {
-    for (policy::SecretUse& secret : policy_.network.secrets) {
-      const auto source = policy_.network.secret_sources.find(secret.name);
-      if (source != policy_.network.secret_sources.end() &&
-          source->second.kind == policy::SecretSource::Kind::login)
+  // Adds to each secret what its source and --secret-in say. The endpoints have made them anew.
+  void complete_secrets() {
+    using Kind = policy::SecretSource::Kind;
+    policy::NetworkPolicy& network = policy_.network;
+    for (policy::SecretUse& secret : network.secrets) {
+      const auto source = network.secret_sources.find(secret.name);
+      if (source == network.secret_sources.end()) continue;
+      if (source->second.kind == Kind::login)
         secret.issuers = {policy::parse_rule(source->second.text)};
+      secret.can_be_refetched = source->second.kind == Kind::command;
+    }
+    for (const auto& [name, parameter] : network.secret_places) {
+      const auto secret = std::ranges::find(network.secrets, name, &policy::SecretUse::name);
+      const auto declares_it = [&name = name](const policy::Assignment& each) {
+        return each.option().ends_with("secret") && each.value.starts_with(name + "@");
+      };
+      if (secret == network.secrets.end()) {
+        if (std::ranges::none_of(policy_.assignments, declares_it) && !may_be_unused(name))
+          fail("--secret-in {0} has no --secret {0}@HOST to say where it may go", name);
+      } else if (parameter.empty()) {
+        secret->signs_for_aws = true;
+      } else {
+        secret->query_parameters.push_back(parameter);
+      }
     }
   }
 

@@ -85,7 +85,7 @@ TEST(SniffedProtocol, WhatAServerMightTakeForHttpIsHttp) {
 }
 
 RC_GTEST_PROP(Scrubber, GivesTheSameHoweverTheStreamIsCut, ()) {
-  const std::vector<Needle> needles = {make_needle("abab", "#"), make_needle("bba", "#")};
+  const NeedleSet needles({make_needle("abab", "#"), make_needle("bba", "#")});
   const auto text = *rc::gen::container<std::string>(rc::gen::element('a', 'b', 'c'));
   Scrubber scrubber(needles);
   std::string out = in_pieces(scrubber, text, *rc::gen::inRange<size_t>(1, 9));
@@ -99,7 +99,7 @@ RC_GTEST_PROP(Scrubber, GivesTheSameHoweverTheStreamIsCut, ()) {
 
 TEST(Scrubber, HoldsBackARightGuessJustAsAWrongOne) {
   for (const std::string secret : {"sk-made-up-key", "sk-made up!key"}) {
-    const std::vector<Needle> needles = {make_needle(secret, "#")};
+    const NeedleSet needles({make_needle(secret, "#")});
     for (size_t size = 1; size < secret.size(); ++size) {
       EXPECT_EQ(Scrubber(needles).feed("\n" + secret.substr(0, size)), "\n");
       EXPECT_EQ(Scrubber(needles).feed("\n" + std::string(size, 'X')), "\n");
@@ -116,13 +116,13 @@ TEST(Secrets, AreScrubbedInTheUsualSpellings) {
   for (const char* echoed : {"a/b%2B0123456789abcdef~~~%3D", "a%2fb%2b0123456789abcdef~~~%3d",
                              R"(a/b\u002B0123456789abcdef~~~=)", R"(a/b+0123456789abcdef~~~\u003d)",
                              "YS9iKzAxMjM0NTY3ODlhYmNkZWZ-fn49"}) {
-    EXPECT_TRUE(Scrubber(secrets.needles()).whole(echoed).starts_with("cordon-KEY")) << echoed;
+    EXPECT_TRUE(Scrubber(*secrets.needles()).whole(echoed).starts_with("cordon-KEY")) << echoed;
   }
-  EXPECT_EQ(Scrubber(secrets.needles()).whole("&#43;0123456789abcdef"), "&#43;cordon-KEY-place");
+  EXPECT_EQ(Scrubber(*secrets.needles()).whole("&#43;0123456789abcdef"), "&#43;cordon-KEY-place");
 }
 
 TEST(Scrubber, KeepsWebSocketFramesAsTheyAre) {
-  const std::vector<Needle> needles = {make_needle("secret", "XXXXXX")};
+  const NeedleSet needles({make_needle("secret", "XXXXXX")});
   const auto frames = [](const std::string& word) {
     return "\x01\x03" + word.substr(0, 3) + "\x89\x06" + word + "\0\0\x80\x03"s + word.substr(3) +
            "\x82\x7e\x01\x00"s + std::string(247, '.') + word + "sec\x81\0"s;
@@ -141,13 +141,38 @@ TEST(Secrets, GoIntoHeadersButNotIntoWhatSteersTheRequest) {
   Head head{.method = "GET",
             .target = "/" + placeholder,
             .fields = {{"Host", placeholder}, {"X-Key", placeholder}}};
-  std::vector<Needle> needles = secrets.needles();
+  std::vector<Needle> needles = secrets.needles()->all();
   EXPECT_TRUE(secrets.insert({{"x.a.test"}, 80}, head, needles).empty());
   EXPECT_EQ(secrets.insert({{"x.a.test"}, 443}, head, needles).size(), 1);
   EXPECT_EQ(head.text(), fmt::format("GET /{0} HTTP/1.1\r\nHost: {0}\r\nX-Key: {1}\r\n\r\n",
                                      placeholder, values[0]));
   for (const char* echoed : {"real%2F%22value%22", R"(real\/\"value\")", R"(real/\"value\")"})
-    EXPECT_TRUE(Scrubber(needles).whole(echoed).starts_with("cordon-KEY")) << echoed;
+    EXPECT_TRUE(Scrubber(NeedleSet(needles)).whole(echoed).starts_with("cordon-KEY")) << echoed;
+}
+
+TEST(Scrubber, FindsALongNeedleAtEveryOffset) {
+  const std::string secret = "sk-0123456789abcdefghij";
+  const NeedleSet needles({make_needle(secret, "#"), make_needle(secret + secret + "!", "#")});
+  for (size_t before = 0; before < 100; ++before) {
+    for (const size_t after : {0, 1, 200}) {
+      const std::string text = std::string(before, ' ') + secret + std::string(after, ' ');
+      EXPECT_EQ(Scrubber(needles).whole(text + text).find("sk-"), std::string::npos) << before;
+    }
+  }
+}
+
+TEST(Scrubber, ReleasesEachMessageOfAStreamWhole) {
+  const NeedleSet needles({make_needle("secret", "XXXXXX")});
+  for (const auto& [framing, prefix] : {std::pair{MessageScrubber::Framing::grpc, "\0\0\0\0\x09"s},
+                                        {MessageScrubber::Framing::aws_events, "\0\0\0\x0d"s}}) {
+    for (const size_t size : {1, 4, 100}) {
+      EXPECT_EQ(in_pieces(MessageScrubber(needles, framing),
+                          fmt::format("{0}secretsec{0}secsecret", prefix), size),
+                fmt::format("{0}XXXXXXsec{0}secXXXXXX", prefix));
+    }
+  }
+  EXPECT_FAILS(MessageScrubber(needles, MessageScrubber::Framing::grpc).feed("\1\0\0\0\1x"s),
+               "compressed");
 }
 
 TEST(Http, ABodyIsFramedAfreshWithoutExtensionsOrTrailers) {
