@@ -7,6 +7,7 @@ import changes
 import live
 import merges
 import network
+import opened_tls
 import profiles
 import running
 import tree
@@ -15,7 +16,9 @@ from harness import throwaway_world
 
 def main() -> None:
     benchmarks = running.BENCHMARKS + profiles.BENCHMARKS + live.BENCHMARKS + tree.BENCHMARKS
-    benchmarks += changes.BENCHMARKS + merges.BENCHMARKS + network.BENCHMARKS
+    benchmarks += (
+        changes.BENCHMARKS + merges.BENCHMARKS + network.BENCHMARKS + opened_tls.BENCHMARKS
+    )
     known = {benchmark.__name__: benchmark for benchmark in benchmarks + tree.PARTS + merges.PARTS}
     names = sys.argv[1:] or [benchmark.__name__ for benchmark in benchmarks]
     if unknown := set(names) - set(known):
