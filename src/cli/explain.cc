@@ -63,10 +63,12 @@ std::string describe_process(const plan::Plan& plan) {
 std::string describe_agent(const plan::HomePlan& home) {
   std::string text;
   for (const plan::Import& each : home.imports) text += row("copied", each.source);
-  for (const policy::ImportedSettings& each : home.settings) text += row("merged", "~/" + each.path);
+  for (const policy::ImportedSettings& each : home.settings)
+    text += row("merged", "~/" + each.path);
   for (const policy::HomeFile& each : home.login_files) {
-    text += row("login", fmt::format("~/{}{}{}  (shared as {})", each.path, each.keys.empty() ? "" : ":",
-                                     join_strings(each.keys, ","), home.login));
+    text += row("login",
+                fmt::format("~/{}{}{}  (shared as {})", each.path, each.keys.empty() ? "" : ":",
+                            join_strings(each.keys, ","), home.login));
   }
   return text.empty() ? "" : "\nAgent (what you have of these, without credentials)\n" + text;
 }
@@ -106,7 +108,8 @@ std::string describe_plan(const plan::Plan& plan) {
       row("workspace", plan.workspace) +
       row("mode",
           fmt::format("{} ({})", policy::name_of(plan.mode), plan::name_of(plan.strategy))) +
-      describe_files(plan) + describe_agent(plan.home_contents) + describe_process(plan) + "\nNetwork\n";
+      describe_files(plan) + describe_agent(plan.home_contents) + describe_process(plan) +
+      "\nNetwork\n";
   for (const auto& [label, description] : describe_network(plan.network))
     text += row(label, description);
   text += describe_git(plan.git) + "\nLimits\n";

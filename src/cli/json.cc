@@ -6,9 +6,9 @@
 #include "cli/explain.h"
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
+#include "policy/placeholder.h"
 #include "policy/settings.h"
 #include "protocol/git_wire.h"
-#include "policy/placeholder.h"
 
 namespace cordon::cli {
 namespace {
@@ -199,8 +199,9 @@ Json network_of(const plan::NetworkPlan& network) {
   for (const policy::Publication& each : network.published)
     published.push_back({{"port", each.port}, {"at", host_side_of(each)}});
   for (const policy::SecretUse& secret : access.secrets) {
-    secrets.push_back(
-        {{"name", secret.name}, {"hosts", secret.written}, {"placeholder", policy::plain_placeholder(secret.name)}});
+    secrets.push_back({{"name", secret.name},
+                       {"hosts", secret.written},
+                       {"placeholder", policy::plain_placeholder(secret.name)}});
   }
   return {{"mode", policy::name_of(access.mode)},
           {"allow", rules_of(access.allow)},

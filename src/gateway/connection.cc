@@ -12,7 +12,10 @@ Services::Services(protocol::GatewaySetup& setup)
       supervisor(setup, Fd(protocol::kGatewaySupervisorFd)),
       guest(Fd(protocol::kGatewayGuestFd)),
       dialer(setup, Fd(protocol::kGatewayResolverFd)),
-      tls(setup.authority, setup.trust_roots) {}
+      tls(setup.authority, setup.trust_roots) {
+  for (Secret& secret : secrets.all())
+    secret.fetched = Clock::time_point(Clock::duration(setup.secrets_fetched));
+}
 
 void Services::report_allowed(const policy::Destination& to, std::string detail) {
   supervisor.report({protocol::GatewayEvent::Kind::allowed,

@@ -39,6 +39,7 @@ struct Http2Exchange {
   std::vector<Field> reply_trailers;
   bool is_reply_whole = false;
   bool has_replied = false;
+  bool is_reply_sent = false;
   std::optional<std::string> own_body;  // sent in the place of what `reply` gives
 
   BufferCharge buffered;
@@ -101,11 +102,11 @@ class Http2Relay {
       }
     }
 
-    // The server may reply before it has read the whole request, and then needs no more of it.
     void on_sent(Http2StreamId id) override {
-      const Http2ExchangeRef exchange = relay_.find(relay_.by_inner_, id);
-      if (exchange && exchange->outer == 0 && !exchange->is_request_whole)
-        relay_.client_.reset(id, kNoError);
+      if (const Http2ExchangeRef exchange = relay_.find(relay_.by_inner_, id)) {
+        exchange->is_reply_sent = true;
+        relay_.stop_needless_upload(*exchange);
+      }
     }
 
     void on_close(Http2StreamId id, uint32_t error) override {
@@ -175,6 +176,7 @@ class Http2Relay {
       Http2Exchange& exchange = *node.mapped();
       exchange.outer = 0;
       relay_.drop_request(exchange);
+      relay_.stop_needless_upload(exchange);
       if (exchange.inner == 0 || exchange.is_reply_whole || exchange.phase == Phase::answered)
         return;
       exchange.phase = Phase::answered;
@@ -221,6 +223,13 @@ class Http2Relay {
     if (exchange.inner != 0)
       client_.consume(exchange.inner, std::exchange(exchange.request_unconsumed, 0));
     exchange.request_bytes = {};
+  }
+
+  // A reply may come before the whole request has been read.
+  void stop_needless_upload(const Http2Exchange& exchange) {
+    if (exchange.is_reply_sent && exchange.inner != 0 && exchange.outer == 0 &&
+        !exchange.is_request_whole)
+      client_.reset(exchange.inner, kNoError);
   }
 
   void drop_reply(Http2Exchange& exchange) {

@@ -7,10 +7,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "gateway/decoder.h"
 
 namespace cordon::gateway {
 namespace {
 
+constexpr size_t kMaxGrpcMessage = 64 << 20;
 constexpr size_t kGroupBytes = 4;
 constexpr int kGroupHashBits = 18;
 
@@ -106,20 +108,42 @@ std::string MessageScrubber::feed(std::string_view bytes) {
     const std::string_view piece =
         bytes.substr(0, is_in_prefix ? prefix_size - prefix_.size() : left_);
     bytes.remove_prefix(piece.size());
-    out += whole_.feed(piece);
+    if (is_in_prefix) prefix_ += piece;
+    if (!is_compressed()) {
+      out += whole_.feed(piece);
+    } else if (!is_in_prefix) {
+      compressed_ += piece;
+    }
     if (!is_in_prefix) {
       left_ -= piece.size();
-    } else if (prefix_.append(piece).size() == prefix_size) {
-      if (framing_ == Framing::grpc && (prefix_[0] & 1) != 0)
-        fail("a gRPC message is compressed, and so cannot be checked for secrets");
+    } else if (prefix_.size() == prefix_size) {
       left_ = big_endian(prefix_.substr(prefix_size - 4));
       if (framing_ == Framing::aws_events) left_ -= std::min<uint64_t>(left_, prefix_size);
+      if (is_compressed() && left_ > kMaxGrpcMessage)
+        fail("a compressed gRPC message is larger than 64 MiB");
     }
     if (prefix_.size() < prefix_size || left_ > 0) continue;
+    if (is_compressed()) add_uncompressed(out);
     out += whole_.finish();
     prefix_.clear();
   }
   return out;
+}
+
+// Some servers compress whatever the client has said that it accepts.
+void MessageScrubber::add_uncompressed(std::string& out) {
+  const std::unique_ptr<ContentDecoder> decoder = ContentDecoder::make("gzip");
+  const std::string compressed = std::exchange(compressed_, {});
+  std::string_view rest = compressed;
+  std::string message;
+  for (std::string piece; !(piece = decoder->decode(rest)).empty();) {
+    if (out.size() + message.append(piece).size() > kMaxGrpcMessage)
+      fail("a compressed gRPC message is larger than 64 MiB");
+  }
+  if (!decoder->is_complete()) fail("a compressed gRPC message is cut short");
+  out += '\0';
+  for (int shift = 24; shift >= 0; shift -= 8) out += static_cast<char>(message.size() >> shift);
+  out += whole_.whole(message);
 }
 
 std::string Scrubber::finish() {

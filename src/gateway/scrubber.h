@@ -61,15 +61,22 @@ class MessageScrubber {
   enum class Framing { grpc, aws_events };
   MessageScrubber(const NeedleSet& needles, Framing framing) : whole_(needles), framing_(framing) {}
 
-  // Throws on a compressed message.
+  // A compressed gRPC message is passed on uncompressed. Throws if that cannot be done within 64
+  // MiB.
   std::string feed(std::string_view bytes);
   std::string finish() { return whole_.finish(); }
 
  private:
+  [[nodiscard]] bool is_compressed() const {
+    return framing_ == Framing::grpc && (prefix_[0] & 1) != 0;
+  }
+  void add_uncompressed(std::string& out);
+
   Scrubber whole_;
   Framing framing_;
-  std::string prefix_;  // read so far
-  uint64_t left_ = 0;   // of the current message, after its prefix
+  std::string compressed_;  // of the current message
+  std::string prefix_;      // read so far
+  uint64_t left_ = 0;       // of the current message, after its prefix
 };
 
 // Scrubs the frames that a WebSocket server sends. Held-back bytes are released at the end of each

@@ -42,13 +42,14 @@ struct GatewaySetup {
   uint64_t idle_milliseconds = 0;
   uint64_t ask_milliseconds = 0;
   uint64_t secret_milliseconds = 0;  // after which a secret that can be refetched is old
+  uint64_t secrets_fetched = 0;      // when they were, in nanoseconds of the monotonic clock
   uint32_t user = 0;                 // the uid that the gateway switches to, unless it is 0
   uint32_t group = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.access, self.secret_values, self.upstream, self.authority,
                     self.trust_roots, self.published, self.idle_milliseconds, self.ask_milliseconds,
-                    self.secret_milliseconds, self.user, self.group);
+                    self.secret_milliseconds, self.secrets_fetched, self.user, self.group);
   }
 };
 

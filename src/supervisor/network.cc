@@ -60,7 +60,8 @@ Network::Network(const policy::Policy& policy, const plan::Place& place, const p
              .trust_roots = plan.network.trust_roots,
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
              .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count()),
-             .secret_milliseconds = static_cast<uint64_t>(policy_.secret_max_age.count())},
+             .secret_milliseconds = static_cast<uint64_t>(policy_.secret_max_age.count()),
+             .secrets_fetched = static_cast<uint64_t>(Clock::now().time_since_epoch().count())},
       command_(command) {
   for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();

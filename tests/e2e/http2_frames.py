@@ -143,7 +143,10 @@ CASES = {
     "limit: CONNECT": (get(method="CONNECT", without=["scheme", "path"]), "400"),
     "limit: too many fields": (get(*[("a", "")] * 1001), "431"),
     "limit: too many resets": (
-        b"".join(post(stream=n) + frame(RESET, 0, n, number(8)) for n in range(1, 4000, 2)),
+        b"".join(
+            get(stream=n, authority="other.test") + frame(RESET, 0, n, number(8))
+            for n in range(1, 4000, 2)
+        ),
         CALM,
     ),
 }
@@ -159,7 +162,7 @@ def connect():
     return peer
 
 
-def answer_to(frames):
+def answer_to(frames, waits_for_the_end):
     with connect() as peer:
         reader = peer.makefile("rb")
         is_sent = False
@@ -168,6 +171,8 @@ def answer_to(frames):
             if head[3] == SETTINGS and not is_sent:
                 peer.sendall(frame(SETTINGS, ACK, 0) + frames)
                 is_sent = True
+            if waits_for_the_end and head[3] != GOAWAY:
+                continue
             if head[3] == HEADERS:
                 return hpack.Decoder().decode(payload)[0][1]
             if head[3] in (RESET, GOAWAY):
@@ -180,7 +185,7 @@ def answer_to(frames):
 if __name__ == "__main__":
     wrong = {}
     for name, (frames, wanted) in CASES.items():
-        got = answer_to(frames)
+        got = answer_to(frames, wanted == CALM)
         if got not in (wanted if isinstance(wanted, tuple) else [wanted]):
             wrong[name] = got
     print(json.dumps({"cases": len(CASES), "wrong": wrong}))

@@ -96,7 +96,7 @@ def test_a_stream_that_nobody_reads_stalls_its_sender_and_no_other(keyed, server
     const flood = c.request({ ":path": "/flood/1000000000" }), deaf = c.request({ ":path": "/deaf", ":method": "POST" });
     let sent = 0;
     const pour = () => { while (sent < 1e9 && (sent += 65536, deaf.write(Buffer.alloc(65536)))); };
-    deaf.on("drain", pour); pour(); c.setLocalWindowSize(1 << 30);
+    deaf.on("drain", pour); pour(); c.on("connect", () => c.setLocalWindowSize(1 << 30));
     setTimeout(() => c.request().on("data", (bytes) => { console.log(sent, `${bytes}`); flood.close(8); deaf.close(8);
       setTimeout(process.exit, 100); }), 1000)"""
     sent, said = node(keyed, code, server).ok().split()
