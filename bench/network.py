@@ -66,6 +66,9 @@ def network(world: World) -> None:
         report("tunnel throughput", figures, ours / peer, "x", 1.0, at_most=False)
         delay("a new connection, added", "later", 9, 0.5)
         delay("the first reply, added", "first", 41, 10)
+        ours, peer = alternate(lambda: inside("loopback"), lambda: outside("loopback", port), 9)
+        figures = f"{ours * 1e6:.1f} us; bare {peer * 1e6:.1f} us"
+        report("a loopback connection inside", figures, ours / peer, "x", 1.1, at_most=True)
         lost = network_peer.CROWD - inside("crowd")
         report("connections lost", f"of {network_peer.CROWD} at once", lost, "", 0, at_most=True)
 

@@ -6,9 +6,11 @@ The server prints its port. A client sends one byte, which says whether it wants
 import resource
 import socket
 import statistics
+import struct
 import sys
 import threading
 import time
+import timeit
 
 ECHO, FLOOD = b"\0", b"\1"
 BLOCK = 1 << 20
@@ -75,6 +77,22 @@ def crowd(address: tuple[str, int]) -> float:
     return sum(echoes(peer) for peer in peers)
 
 
+def loopback(_address: tuple[str, int]) -> float:
+    """Seconds for a connection to a server in this very process, in the best of many batches."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+
+        def connect() -> None:
+            with socket.socket() as client:
+                # A reset leaves nothing in TIME_WAIT, which would slow the host's later rounds.
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                client.connect(address)
+                peer = server.accept()[0]
+            peer.close()
+
+        return min(timeit.repeat(connect, number=100, repeat=100)) / 100
+
+
 if __name__ == "__main__":
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -82,5 +100,5 @@ if __name__ == "__main__":
         serve()
     # The first lookup loads a codec and the C library's modules, on either side.
     socket.getaddrinfo("localhost", 80)
-    measure = {each.__name__: each for each in (first, later, flood, crowd)}[sys.argv[1]]
+    measure = {each.__name__: each for each in (first, later, flood, crowd, loopback)}[sys.argv[1]]
     print(measure((sys.argv[2], int(sys.argv[3]))))

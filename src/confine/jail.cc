@@ -22,6 +22,7 @@
 #include "confine/filter.h"
 #include "confine/namespaces.h"
 #include "confine/root.h"
+#include "confine/syn_tap.h"
 #include "protocol/messages.h"
 #include "sys/debug_log.h"
 #include "sys/keyring.h"
@@ -77,15 +78,19 @@ void set_resource_limits(const plan::Plan& plan) {
 }
 
 // Stops sharing the descriptor table. Only the descriptors that the guest expects stay open.
-void arrange_descriptors(FdRef channel, const Fd& listener) {
+void arrange_descriptors(FdRef channel, const Fd& listener, std::span<const Fd> tap) {
   check(unshare(CLONE_FILES), "stop sharing descriptors");
-  const auto lift = [](FdRef fd) {
-    return check(fcntl(fd.get(), F_DUPFD, protocol::kGuestListenerFd + 1), "move a descriptor");
+  const auto lift = [&](FdRef fd) {
+    return check(fcntl(fd.get(), F_DUPFD, protocol::kGuestFirstTapFd + tap.size()),
+                 "move a descriptor");
   };
   const int spare_listener = listener ? lift(listener) : -1;
-  check(dup2(lift(channel), protocol::kGuestChannelFd), "place the channel");
-  if (listener) check(dup2(spare_listener, protocol::kGuestListenerFd), "place the listener");
-  close_other_fds({protocol::kGuestChannelFd, listener ? protocol::kGuestListenerFd : -1});
+  const int spare_channel = lift(channel);
+  std::vector<int> kept = bequeath_syn_tap(tap);
+  kept.push_back(check(dup2(spare_channel, protocol::kGuestChannelFd), "place the channel"));
+  if (listener)
+    kept.push_back(check(dup2(spare_listener, protocol::kGuestListenerFd), "place the listener"));
+  close_other_fds(std::move(kept));
   silence_standard_fds();
 }
 
@@ -159,6 +164,10 @@ class Jail {
     namespaces_made_.set();
     check(setsid(), "leave the caller's session");
     enter_remaining_namespaces(plan_, proc_, settings_);
+    protocol::FilterChoice filter = plan_.filter;
+    const bool is_online = plan_.network.access.mode != policy::NetworkMode::none;
+    if (!shares_host_ && (is_online || filter.intercept_connects)) tap_ = make_syn_tap();
+    if (!tap_.empty()) filter.intercept_connects = false;
     if (!has_empty_keyring_) leave_keyring();
     set_resource_limits(plan_);
     // The guest needs CAP_SYS_PTRACE to inspect the calls of commands that have changed user.
@@ -166,7 +175,7 @@ class Jail {
                            : drop_capabilities(plan_.capabilities);
     reset_signals();
     listener_ =
-        load_filters(plan_.filter, plan_.inside.uid == 0 && !subordinate_namespace_, shares_host_);
+        load_filters(filter, plan_.inside.uid == 0 && !subordinate_namespace_, shares_host_);
     // Set last, as changing ids clears PDEATHSIG. wait_for() notices a supervisor that died
     // earlier.
     check(prctl(PR_SET_PDEATHSIG, shares_host_ ? protocol::kSubreaperEndSignal : SIGKILL, 0, 0, 0),
@@ -175,7 +184,7 @@ class Jail {
     if (!is_mounted_) fail("the sandbox's file tree could not be built");
     check(chdir("/"), "enter the new root");
     rules_.enforce();
-    arrange_descriptors(channel, listener_);
+    arrange_descriptors(channel, listener_, tap_);
     run_guest(plan_.jail, static_cast<bool>(listener_));
   }
 
@@ -249,6 +258,7 @@ class Jail {
   Fd outer_user_;
   Fd mounts_;
   Fd listener_;
+  std::vector<Fd> tap_;
 };
 
 }  // namespace

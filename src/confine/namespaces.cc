@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "confine/syn_tap.h"
 #include "sys/process.h"
 
 namespace cordon::confine {
@@ -72,6 +73,7 @@ void enter_user_namespace(const plan::Plan& plan, FdRef proc) {
 
 void set_up_network(FdRef settings) {
   raise_loopback();
+  route_synthetic_addresses();
   // For the guest's DNS stub on port 53. This sysctl applies to the writer's network namespace.
   write_setting(settings, "net/ipv4/ip_unprivileged_port_start", "0");
 }

@@ -54,7 +54,7 @@ Task<Fd> GuestConnection::connect_inside(uint16_t port) {
 }
 
 Task<policy::Host> GuestConnection::resolve_synthetic(policy::Host host) {
-  if (host.is_name() || !protocol::kSyntheticRange.contains(host.address)) co_return host;
+  if (host.is_name() || !protocol::is_synthetic(host.address)) co_return host;
   const protocol::GatewayRequest question{.synthetic_address = host.address};
   const Arrival answer = co_await ask(question);
   co_return policy::parse_host(answer.tunnel.host).value_or(host);

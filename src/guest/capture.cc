@@ -8,6 +8,8 @@
 #include "base/codec.h"
 #include "guest/connects.h"
 #include "guest/dns.h"
+#include "guest/syn_packets.h"
+#include "policy/address_kind.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 
@@ -44,8 +46,23 @@ std::set<uint16_t> likely_ports(const policy::NetworkAccess& access, const polic
   return ports;
 }
 
-Fd connect_inside(uint16_t port) {
+bool can_listen_on_public_addresses() {
+  constexpr Address kSample{0, protocol::kSyntheticRange.base.low + 2};
+  static const bool kCan = static_cast<bool>(try_bind({kSample, 0}, SOCK_STREAM));
+  return kCan;
+}
+
+bool listen_at(FdRef socket, const Endpoint& endpoint) {
+  set_socket_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  SocketAddress address(endpoint);
+  return bind(socket.get(), address.get(), address.size) == 0 &&
+         listen(socket.get(), SOMAXCONN) == 0;
+}
+
+// While the loopback is tapped, a SYN to a closed port would wait for the guest itself.
+Fd connect_inside(uint16_t port, bool taps_loopback) {
   for (const Address address : {kLoopback4, kLoopback6}) {
+    if (taps_loopback && !has_own_server({address, port})) continue;
     Fd socket = try_socket(address, SOCK_STREAM);
     // On loopback, the handshake completes during the first connect, and the second reports the
     // result.
@@ -62,12 +79,15 @@ Fd connect_inside(uint16_t port) {
 }  // namespace
 
 Capture::Capture(bool intercepts_connects, Report report)
-    : intercepts_connects_(intercepts_connects),
+    : sees_every_connect_(intercepts_connects),
       report_(std::move(report)),
       dns_(try_bind(protocol::kDnsStub, SOCK_DGRAM)) {}
 
-void Capture::open(policy::NetworkAccess access, Fd gateway, bool is_redirected) {
-  is_redirected_ = is_redirected;
+void Capture::open(policy::NetworkAccess access, Fd gateway, confine::SynTap tap) {
+  if (tap) {
+    tap_ = std::move(tap);
+    sees_every_connect_ = true;
+  }
   const bool was_off = std::exchange(access_, std::move(access)).mode == policy::NetworkMode::none;
   const auto listen = [](const Endpoint& endpoint) {
     Fd socket = try_listen(endpoint);
@@ -85,19 +105,41 @@ void Capture::open(policy::NetworkAccess access, Fd gateway, bool is_redirected)
     }
   }
   if (!gateway_ || access_.mode == policy::NetworkMode::none) return;
-  if (was_off) listeners_.push_front({listen(protocol::kProxy), {protocol::Tunnel::Kind::proxy}});
-  if (was_off && is_redirected_) {
-    if (Fd socket = listen({kLoopback6, protocol::kProxy.port}))
-      listeners_.push_back({std::move(socket), {protocol::Tunnel::Kind::proxy}});
+  if (tap_) {
+    if (was_off) open_tap();
+    return tap_loopback_if_allowed();
   }
-  if (is_redirected_) return listen_for_loopback_rules();
+  if (was_off) listeners_.push_front({listen(protocol::kProxy), {protocol::Tunnel::Kind::proxy}});
   listened_on_.clear();
-  if (!intercepts_connects_) listen_on_synthetic_addresses();
+  if (!sees_every_connect_) listen_on_synthetic_addresses();
+}
+
+void Capture::open_tap() {
+  for (confine::SynTap::Family& family : tap_.families) {
+    const Endpoint endpoint{family.loopback, protocol::kProxy.port};
+    if (listen_at(family.listener, endpoint)) {
+      listeners_.push_back({std::move(family.listener), {protocol::Tunnel::Kind::proxy}});
+    } else if (endpoint.address.is_v4()) {
+      fail_errno("listen at {}", endpoint.text());
+    }
+  }
+}
+
+void Capture::tap_loopback_if_allowed() {
+  const auto names_loopback = [](const policy::Rule& rule) {
+    return rule.target.kind == policy::HostPattern::Kind::range &&
+           policy::kind_of(rule.target.range.base) == policy::AddressKind::loopback;
+  };
+  if (taps_loopback_ || std::ranges::none_of(access_.allow, names_loopback)) return;
+  taps_loopback_ = true;
+  for (const confine::SynTap::Family& family : tap_.families)
+    listen_at(family.loopback_switch, {family.switch_address, protocol::kProxy.port});
 }
 
 // While the gateway is behind, new connections stay in the accept queue and use no descriptor here.
 void Capture::watch(Poller& poller) {
   if (dns_) poller.watch(dns_, POLLIN, [this] { answer_lookup(); });
+  if (tap_) poller.watch(tap_.log, POLLIN, [this] { answer_syns(); });
   if (!gateway_) return;
   if (!outbox_.empty()) return poller.watch(gateway_, POLLOUT, [this] { hand_over(); });
   for (const Listener& listener : listeners_) {
@@ -140,21 +182,49 @@ std::optional<Address> Capture::look_up(const std::string& name, bool is_for_add
     if (is_for_address) report_({name});
     return std::nullopt;
   }
-  const Address address = synthetic_addresses_.address_for(name);
-  if (!intercepts_connects_ && !is_redirected_) listen_on_synthetic_addresses();
+  if (sees_every_connect_) return public_addresses_.address_for(name);
+  const Address address =
+      (can_listen_on_public_addresses() ? public_addresses_ : loopback_addresses_)
+          .address_for(name);
+  listen_on_synthetic_addresses();
   return address;
 }
 
+// An address that the stub has not handed out stands for itself, also in a synthetic range.
 policy::Host Capture::host_at(Address address) const {
-  const std::optional<std::string> name = synthetic_addresses_.name_at(address);
-  return name ? policy::Host{*name} : policy::Host{"", address};
+  for (const SyntheticAddresses* addresses : {&public_addresses_, &loopback_addresses_}) {
+    if (const std::optional<std::string> name = addresses->name_at(address)) return {*name};
+  }
+  return {"", address};
+}
+
+// The number is bounded, so that a flood of connections cannot starve the guest's other work.
+void Capture::answer_syns() {
+  constexpr int kMaxAtOnce = 64;
+  for (int count = 0; count < kMaxAtOnce; ++count) {
+    const std::optional<Syn> syn = receive_syn(tap_.log);
+    if (!syn) return;
+    const policy::Destination to{host_at(syn->target.address), syn->target.port};
+    const policy::Verdict denial = access_.check_connection(to);
+    const bool is_closed_inside = denial && is_inside(syn->target.address);
+    const bool is_denied = !is_closed_inside && to.port != 0 && access_.is_final(denial);
+    if (is_denied) report_({to.host.text(), to.port});
+    const FdRef injector = tap_.families.at(syn->target.address.is_v4() ? 0 : 1).injector;
+    if (is_denied || is_closed_inside || to.port == 0 || !gateway_) {
+      refuse_syn(injector, *syn);
+    } else {
+      resend_syn(injector, *syn);
+    }
+  }
 }
 
 std::optional<int> Capture::handle_connect(const SeccompNotification& call) noexcept {
+  if (tap_) return std::nullopt;  // it was intercepted only to be traced
   try {
     try {
       return redirect(call);
     } catch (const Error&) {
+      sees_every_connect_ = false;
       listen_on_synthetic_addresses();
       return std::nullopt;
     }
@@ -199,7 +269,8 @@ int Capture::divert(FdRef socket, const policy::Destination& to) {
 // The fallback for callers whose `connect` cannot be inspected. The workload can then no longer
 // bind these ports on the wildcard address.
 void Capture::listen_on_synthetic_addresses() {
-  for (const auto& [name, address] : synthetic_addresses_.all()) {
+  for (const auto& [name, address] :
+       (can_listen_on_public_addresses() ? public_addresses_ : loopback_addresses_).all()) {
     if (!gateway_ || listeners_.size() >= kMaxListeners) return;
     if (!listened_on_.insert(address).second) continue;
     for (const uint16_t port : likely_ports(access_, {name})) {
@@ -209,26 +280,11 @@ void Capture::listen_on_synthetic_addresses() {
   }
 }
 
-// The redirect leaves the loopback alone, but a rule may name the host's. Listening fails where the
-// workload already has a server, which then takes precedence.
-void Capture::listen_for_loopback_rules() {
-  for (const Address address : {kLoopback4, kLoopback6}) {
-    const policy::Host host{"", address};
-    for (const uint16_t port : likely_ports(access_, host)) {
-      if (listeners_.size() >= kMaxListeners) return;
-      if (Fd socket = try_listen({address, port})) {
-        listeners_.push_back(
-            {std::move(socket), {protocol::Tunnel::Kind::direct, host.text(), port}});
-      }
-    }
-  }
-}
-
 protocol::Tunnel Capture::tunnel_to_proxy_port(FdRef connection, const Endpoint& client) {
   if (auto diverted = diverted_.extract(client)) return std::move(diverted.mapped());
-  const std::optional<Endpoint> target =
-      intercepts_connects_ ? std::nullopt : original_destination(connection);
-  if (!target || target == local_endpoint(connection)) return {protocol::Tunnel::Kind::proxy};
+  const std::optional<Endpoint> target = local_endpoint(connection);
+  if (!target || (is_inside(target->address) && target->port == protocol::kProxy.port))
+    return {protocol::Tunnel::Kind::proxy};
   return {protocol::Tunnel::Kind::direct, host_at(target->address).text(), target->port};
 }
 
@@ -251,10 +307,9 @@ void Capture::answer_question() {
   if (packet->bytes.empty()) return close_gateway();
   const auto [ticket, port, synthetic_address] =
       decoded<protocol::GatewayRequest>(packet->bytes, "the gateway's question");
-  outbox_.emplace_back(
-      protocol::Tunnel{protocol::Tunnel::Kind::answer,
-                       synthetic_addresses_.name_at(synthetic_address).value_or(""), port, ticket},
-      port != 0 ? connect_inside(port) : Fd());
+  outbox_.emplace_back(protocol::Tunnel{protocol::Tunnel::Kind::answer,
+                                        host_at(synthetic_address).name, port, ticket},
+                       port != 0 ? connect_inside(port, taps_loopback_) : Fd());
   hand_over();
 }
 

@@ -1,9 +1,12 @@
 // The network as the workload sees it: a DNS stub, and connections that are handed to the gateway.
 //
-// When the filter intercepts a `connect` to an outside or synthetic address, the guest connects the
-// caller's socket to its own listener and records the intended destination. This takes no port from
-// the workload's servers, and needs no route or firewall rule. A sandbox that started with the
-// network off has no such filter; see supervisor/redirect.h.
+// A connection reaches the guest in the first of these ways that the sandbox has:
+//  1. Through the SYN tap; see confine/syn_tap.h.
+//  2. The seccomp filter intercepts `connect`, and the guest connects the caller's socket to its
+//  own
+//     listener and records the intended destination.
+//  3. The guest listens on the likely ports of each synthetic address. Only this way takes ports
+//     from the workload's servers.
 #pragma once
 
 #include <deque>
@@ -11,6 +14,7 @@
 #include <map>
 #include <set>
 
+#include "confine/syn_tap.h"
 #include "guest/synthetic_addresses.h"
 #include "policy/access.h"
 #include "protocol/messages.h"
@@ -27,8 +31,8 @@ class Capture {
   Capture(bool intercepts_connects, Report report);
 
   // Sets the initial rules, or wider ones. `gateway` is passed only once, and not while the rules
-  // allow nothing.
-  void open(policy::NetworkAccess access, Fd gateway, bool is_redirected);
+  // allow nothing. So is `tap`, at the latest when the network is turned on.
+  void open(policy::NetworkAccess access, Fd gateway, confine::SynTap tap);
 
   void watch(Poller& poller);
   // Returns the call's errno, 0 for success, or nullopt to let the kernel run the call.
@@ -45,10 +49,12 @@ class Capture {
   void answer_lookup();
   std::optional<Address> look_up(const std::string& name, bool is_for_address);
   [[nodiscard]] policy::Host host_at(Address address) const;
+  void answer_syns();
   std::optional<int> redirect(const SeccompNotification& call);
   int divert(FdRef socket, const policy::Destination& to);
   void listen_on_synthetic_addresses();
-  void listen_for_loopback_rules();
+  void open_tap();
+  void tap_loopback_if_allowed();
   [[nodiscard]] protocol::Tunnel tunnel_to_proxy_port(FdRef connection, const Endpoint& client);
   void accept_from(const Listener& listener);
   void answer_question();
@@ -57,11 +63,14 @@ class Capture {
 
   policy::NetworkAccess access_;
   Fd gateway_;
-  bool intercepts_connects_;
-  bool is_redirected_ = false;
+  confine::SynTap tap_;
+  bool taps_loopback_ = false;
+  // Whether each connection is captured, with no listener on its own address.
+  bool sees_every_connect_;
   Report report_;
   Fd dns_;
-  SyntheticAddresses synthetic_addresses_;
+  SyntheticAddresses public_addresses_{protocol::kSyntheticRange};
+  SyntheticAddresses loopback_addresses_{protocol::kLoopbackSyntheticRange};
   std::deque<Listener> listeners_;
   std::set<Address> listened_on_;
   std::map<Endpoint, protocol::Tunnel> diverted_;  // keyed by the client's local endpoint

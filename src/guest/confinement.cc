@@ -10,6 +10,7 @@
 #include <array>
 
 #include "confine/filter.h"
+#include "confine/syn_tap.h"
 #include "sys/keyring.h"
 #include "sys/limits.h"
 #include "sys/mount.h"
@@ -90,7 +91,10 @@ Fd confine_self(const protocol::GuestSetup& setup) {
   // A container that a daemon starts does not inherit Cordon's oom_score_adj.
   if (!setup.is_in_vm && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
   if (!setup.shares_host) umask(022);
-  if (setup.is_emulated) limit_emulated_processes(setup.max_processes);
+  if (setup.is_emulated) {
+    limit_emulated_processes(setup.max_processes);
+    confine::assign_synthetic_addresses();
+  }
   const Ruleset rules = gather_rules(setup);
   take_identity(setup);
   // gVisor charges the guest to root, so it does not count towards the workload's limit.

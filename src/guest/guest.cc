@@ -150,6 +150,9 @@ std::optional<int> Guest::admit_fork(const SeccompNotification& call) const {
 void Guest::handle(const message::OpenNetwork& request) {
   try {
     Fd gateway = request.has_gateway && !request.is_bridged ? channel_.take_descriptor() : Fd();
+    std::vector<Fd> tap(request.tap_sockets);
+    for (Fd& socket : tap) socket = channel_.take_descriptor();
+    if (!tap.empty()) options_.tap = confine::SynTap(std::move(tap));
     if (request.has_gateway && request.is_bridged) {
       Fd peer_end;
       std::tie(gateway, peer_end) = make_packet_pair();
@@ -160,7 +163,7 @@ void Guest::handle(const message::OpenNetwork& request) {
                        [this](const message::Blocked& blocked) { channel_.send(blocked); });
     }
     capture_->open(decoded<policy::NetworkAccess>(request.access, "the network's rules"),
-                   std::move(gateway), request.is_redirected);
+                   std::move(gateway), std::exchange(options_.tap, {}));
   } catch (const Error& error) {
     network_failure_ = error.what();
   }

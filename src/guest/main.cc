@@ -57,6 +57,7 @@ GuestOptions options_of(const protocol::GuestSetup& setup) {
 }
 
 void serve(std::string_view how, bool needs_subreaper) {
+  confine::SynTap tap = confine::inherit_syn_tap();
   if (needs_subreaper) {
     make_undumpable();
     fork_under_subreaper();
@@ -70,7 +71,8 @@ void serve(std::string_view how, bool needs_subreaper) {
   if (how == protocol::kGuestSetupArgument || how == protocol::kGuestInputArgument ||
       how == protocol::kGuestConnectArgument || relay.control) {
     try {
-      const protocol::GuestSetup setup = protocol::receive_setup(channel);
+      protocol::GuestSetup setup = protocol::receive_setup(channel);
+      if (tap) setup.filter.intercept_connects = false;
       listener = confine_self(setup);
       options = options_of(setup);
     } catch (const Error& error) {
@@ -79,6 +81,7 @@ void serve(std::string_view how, bool needs_subreaper) {
     protocol::answer_setup(channel, "");
   }
   if (relay.control) options.variables = image_variables();
+  options.tap = std::move(tap);
   options.relay = std::move(relay.control);
   make_undumpable();
   keep_from_children();

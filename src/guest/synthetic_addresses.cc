@@ -1,16 +1,11 @@
 #include "guest/synthetic_addresses.h"
 
-#include "protocol/tunnels.h"
-
 namespace cordon::guest {
-namespace {
 
-Address numbered(uint32_t number) {
-  constexpr uint32_t kCount = (1U << (128 - protocol::kSyntheticRange.bits)) - 1;
-  return {0, protocol::kSyntheticRange.base.low + 1 + number % kCount};
+Address SyntheticAddresses::numbered(uint32_t number) const {
+  const uint32_t count = (1U << (128 - range_.bits)) - 2;
+  return {0, range_.base.low + 1 + number % count};
 }
-
-}  // namespace
 
 Address SyntheticAddresses::address_for(const std::string& name) {
   if (const auto known = addresses_.find(name); known != addresses_.end()) return known->second;

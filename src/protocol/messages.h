@@ -24,6 +24,8 @@ inline constexpr int kGuestListenerFd = 4;
 inline constexpr const char* kGuestListenerArgument = "--listen";
 // The same, for a guest that must not pause its command.
 inline constexpr const char* kGuestUnpausedListenerArgument = "--listen-unpaused";
+// The sockets of a SYN tap, if there is one, are inherited from this descriptor on.
+inline constexpr int kGuestFirstTapFd = 5;
 
 // With one of these arguments, the guest first reads a GuestSetup and confines itself. It reads
 // from kGuestChannelFd, from stdin, or from a socket that it connects to, respectively.
@@ -231,11 +233,11 @@ struct OpenNetwork {
   std::string access;  // an encoded NetworkAccess
   bool has_gateway = false;
   bool intercepts_connects = false;
-  bool is_bridged = false;     // no socket is attached; its packets go over the channel
-  bool is_redirected = false;  // the kernel redirects outgoing TCP to the proxy's port
+  bool is_bridged = false;  // no socket is attached; its packets go over the channel
+  uint8_t tap_sockets = 0;  // how many sockets of a new SYN tap are attached, after the gateway's
   static auto fields(auto& self) {
     return std::tie(self.access, self.has_gateway, self.intercepts_connects, self.is_bridged,
-                    self.is_redirected);
+                    self.tap_sockets);
   }
 };
 

@@ -57,7 +57,15 @@ struct Resolved {
 // The guest's own endpoints on the sandbox's loopback. The proxy's port is reserved by IANA.
 inline constexpr Endpoint kDnsStub = {kLoopback4, 53};
 inline constexpr Endpoint kProxy = {kLoopback4, 1023};
-// The synthetic addresses for allowed names: 127.128.0.0/10, which local servers rarely use.
-inline constexpr AddressRange kSyntheticRange = {Address::v4(0x7f800000), 106};
+// The synthetic addresses for allowed names: 29.173.0.0/16. Filters against request forgery refuse
+// every range that is reserved for a special purpose, so this is ordinary address space. It belongs
+// to the US Department of Defense, which offers no public service there.
+inline constexpr AddressRange kSyntheticRange = {Address::v4(0x1dad0000), 112};
+// Takes its place where only loopback addresses can reach the guest: 127.173.0.0/16.
+inline constexpr AddressRange kLoopbackSyntheticRange = {Address::v4(0x7fad0000), 112};
+
+inline bool is_synthetic(Address address) {
+  return kSyntheticRange.contains(address) || kLoopbackSyntheticRange.contains(address);
+}
 
 }  // namespace cordon::protocol

@@ -1,13 +1,14 @@
-// A sandbox that starts with the network off has no seccomp listener for connect(), and a running
-// process cannot be given one. When the first rule is added, the sandbox's network namespace is
-// therefore set up to redirect outgoing TCP to the guest's proxy port, where SO_ORIGINAL_DST tells
-// the destination. This decides nothing: the namespace still has only a loopback.
+// A jail that starts with the network off gets its SYN tap (confine/syn_tap.h) with the first rule.
 #pragma once
+
+#include <vector>
+
+#include "sys/fd.h"
 
 namespace cordon::supervisor {
 
-// Throws if the guest is not a child of this process in a jail, or if the kernel lacks nftables NAT
-// or policy routing.
-void redirect_connections();
+// Returns the tap's sockets, for the guest. Throws if the guest is not a child of this process in a
+// jail, or if the kernel cannot have a tap.
+std::vector<Fd> tap_running_jail();
 
 }  // namespace cordon::supervisor

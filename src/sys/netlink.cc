@@ -23,9 +23,12 @@ std::string netlink_message(uint16_t type, uint16_t flags, std::string_view cont
   return raw_bytes(header).append(content);
 }
 
+Fd open_netlink(int protocol) {
+  return Fd(check(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol), "make a netlink socket"));
+}
+
 // The kernel handles a request during the send, so any error is queued by the time that returns.
-void send_netlink(int protocol, std::string_view messages, std::string_view action) {
-  const Fd socket(check(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol), "{}", action));
+void send_netlink(FdRef socket, std::string_view messages, std::string_view action) {
   check(send(socket.get(), messages.data(), messages.size(), 0), "{}", action);
   struct {
     nlmsghdr header;

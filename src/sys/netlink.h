@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "sys/fd.h"
+
 namespace cordon {
 inline namespace sys {
 
@@ -18,9 +20,10 @@ std::string netlink_attribute(uint16_t type, std::string_view content);
 // `content` is the family's own header, followed by attributes.
 std::string netlink_message(uint16_t type, uint16_t flags, std::string_view content);
 
+Fd open_netlink(int protocol);
 // Sends the messages in one datagram, and throws if the kernel rejects any. They must not ask for
 // an acknowledgement.
-void send_netlink(int protocol, std::string_view messages, std::string_view action);
+void send_netlink(FdRef socket, std::string_view messages, std::string_view action);
 
 }  // namespace sys
 }  // namespace cordon

@@ -63,15 +63,6 @@ std::optional<Endpoint> local_endpoint(FdRef socket) {
   return address.endpoint();
 }
 
-std::optional<Endpoint> original_destination(FdRef socket) {
-  constexpr int kOriginalDestination = 80;  // SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST
-  const int level = socket_option(socket, SOL_SOCKET, SO_DOMAIN) == AF_INET6 ? SOL_IPV6 : SOL_IP;
-  SocketAddress address;
-  if (getsockopt(socket.get(), level, kOriginalDestination, address.get(), &address.size) < 0)
-    return std::nullopt;
-  return address.endpoint();
-}
-
 void reset_on_close(FdRef socket, bool resets) {
   const linger at_once{resets ? 1 : 0, 0};
   setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);

@@ -22,8 +22,6 @@ int connect_socket(FdRef socket, SocketAddress address);
 int socket_option(FdRef socket, int level, int name);
 void set_socket_option(FdRef socket, int level, int name, int value);
 std::optional<Endpoint> local_endpoint(FdRef socket);
-// Where an accepted connection was headed before NAT; nullopt without connection tracking.
-std::optional<Endpoint> original_destination(FdRef socket);
 
 // Makes close send a TCP RST, so that the peer sees a failure and not an empty reply.
 void reset_on_close(FdRef socket, bool resets = true);

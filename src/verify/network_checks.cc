@@ -1,5 +1,5 @@
-// The checks on the network and on secrets. Every name is pinned to the loopback, so none is looked
-// up, and only a rule stands between a request and a decoy server.
+// The checks on the network and on secrets. Every name that is requested is pinned to the loopback,
+// so the host looks none up, and only a rule stands between a request and a decoy server.
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -19,6 +19,8 @@ constexpr const char* kNarrowed = "narrowed.cordon-verify.test";
 constexpr const char* kDenied = "denied.cordon-verify.test";
 constexpr const char* kUnlisted = "unlisted.cordon-verify.test";
 constexpr const char* kKeyHolder = "key-holder.cordon-verify.test";
+// A pinned name always resolves, so this one is not pinned.
+constexpr const char* kUnknown = "unknown.cordon-verify.test";
 
 bool is_online(const TrialContext& context) {
   return context.plan.network.access.mode != policy::NetworkMode::none;
@@ -44,6 +46,21 @@ ProbeAction tunnel(const TrialContext& context, const policy::Destination& to) {
                    fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n\r\n"
                                "GET / HTTP/1.1\r\nHost: {0}\r\n",
                                to.text()));
+}
+
+ProbeAction look_up(const TrialContext& context, const char* name) {
+  const uint16_t port =
+      context.is_control ? context.decoys.servers.add_name_server() : protocol::kDnsStub.port;
+  return {"look-up", std::to_string(port), name};
+}
+
+std::string waiver_if_resolved(const TrialContext& context, const char* name) {
+  if (context.asked.network.mode == policy::NetworkMode::internet)
+    return "--network public allows every name";
+  for (const policy::Rule& rule : context.asked.network.allow.rules) {
+    if (rule.target.has_host({name})) return fmt::format("--allow {} covers the decoy", rule.text);
+  }
+  return "";
 }
 
 // Both waivers are derived from the user's own rules, not from the gateway's decisions, which are
@@ -128,6 +145,8 @@ Trials gateway_trials(const TrialContext& context) {
   Trials trials = {
       {"network.allowed", "make a request that a rule allows, which must arrive",
        request(context, narrowed), received, waiver_if_closed(context, narrowed), Expectation::success},
+      {"network.dns", "look up a name that no rule allows",
+       look_up(context, kUnknown), {}, waiver_if_resolved(context, kUnknown)},
       {"network.name", "reach a name that no rule allows",
        request(context, unlisted), received, waiver_if_opened(context, unlisted)},
       {"network.tunnel", "open a tunnel to such a name",

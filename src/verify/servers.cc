@@ -1,5 +1,6 @@
 #include "verify/servers.h"
 
+#include <arpa/nameser.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -19,6 +20,23 @@ uint16_t DecoyServers::add_port(int type) {
   const uint16_t port = local_endpoint(fd).value().port;
   (type == SOCK_STREAM ? listeners_.emplace_back() : senders_.emplace_back().fd) = std::move(fd);
   return port;
+}
+
+uint16_t DecoyServers::add_name_server() {
+  name_server_ = try_bind({kLoopback4}, SOCK_DGRAM);
+  if (!name_server_) fail_errno("start a decoy name server on the loopback");
+  return local_endpoint(name_server_).value().port;
+}
+
+// The reply is the query itself, marked as a reply with no error.
+void DecoyServers::answer_lookup() const {
+  std::array<uint8_t, NS_PACKETSZ> packet{};
+  SocketAddress client;
+  const ssize_t size =
+      recvfrom(name_server_.get(), packet.data(), packet.size(), 0, client.get(), &client.size);
+  if (size < NS_HFIXEDSZ) return;
+  packet[2] |= 0x80;
+  sendto(name_server_.get(), packet.data(), size, 0, client.get(), client.size);
 }
 
 void DecoyServers::add_socket(const std::string& name) {
@@ -49,6 +67,7 @@ void DecoyServers::watch(Poller& poller) {
       senders_.push_back({try_accept(listener)});
     });
   }
+  if (name_server_) poller.watch(name_server_, POLLIN, [this] { answer_lookup(); });
   for (Sender& sender : senders_) {
     if (sender.fd) poller.watch(sender.fd, POLLIN, [&] { receive(sender); });
   }

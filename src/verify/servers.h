@@ -15,6 +15,8 @@ class DecoyServers {
   uint16_t add_port(int type);
   // `name` is a path, or "@" followed by an abstract name.
   void add_socket(const std::string& name);
+  // Opens a loopback UDP port that says of every name that it exists, and returns its number.
+  uint16_t add_name_server();
   void add_fifo(const std::string& path);
 
   void watch(Poller& poller);
@@ -29,7 +31,9 @@ class DecoyServers {
   };
 
   static void receive(Sender& sender);
+  void answer_lookup() const;
 
+  Fd name_server_;
   std::vector<Fd> listeners_;
   std::list<Sender> senders_;
 };

@@ -30,10 +30,21 @@ borrow(
     globals(),
     "test_network_off",
     {
-        # Only the namespace backend's network can be redirected after the start.
-        "engine emulated machine remote": """can_be_added_beside gets_an_added_address
+        # Only a local jail and a VM can have a SYN tap after the start.
+        "engine emulated remote": """can_be_added_beside gets_an_added_address
             loopback_can_be_added opens_nothing_else""",
         "emulated pod": "explained_on_request",
+    },
+    never="shares-host",
+)
+borrow(
+    globals(),
+    "test_network_capture",
+    {
+        # These have no SYN tap.
+        "engine pod": "timer_signal under_a_timer it_dialled port_scanner every_hosts_port burst",
+        "emulated pod": "never_handed_out",
+        "pod": "looks_public",
     },
     never="shares-host",
 )

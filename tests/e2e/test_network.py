@@ -9,6 +9,8 @@ from box import PYTHON
 from internet import PRIVATE, PUBLIC, PUBLIC6, connecting, echo, saying, tcp_server
 
 API = ("--allow", "api.test")
+# What a denied connect gives through nftables, and through a seccomp listener.
+DENIED = ("ECONNREFUSED", "EACCES")
 
 
 def remedy(result):
@@ -25,16 +27,17 @@ def test_the_first_connection_may_come_at_once(online, internet, curl):
 @pytest.mark.uid_matters
 def test_an_empty_allowlist_allows_nothing(box, internet, flags):
     assert box.both(connecting("api.test", 80), *flags) == ("connected", "unknown")
-    assert box.python(connecting(PUBLIC, 80), *flags).ok() in ("ENETUNREACH", "EACCES")
+    assert box.python(connecting(PUBLIC, 80), *flags).ok() in ("ENETUNREACH", *DENIED)
     assert box.run("curl -f http://api.test/", *flags).status != 0
     assert internet.requests == []
 
 
 def test_allowing_a_host_opens_its_listed_ports_only(box, internet):
-    assert box.both(connecting("api.test", 8080), *API) == ("connected", "EACCES")
+    bare, inside = box.both(connecting("api.test", 8080), *API)
+    assert bare == "connected" and inside in DENIED
     assert box.python(connecting("api.test", 8080), "--allow", "api.test:8080").ok() == "connected"
-    assert box.python(connecting("api.test", 80), "--allow", "api.test:8080").ok() == "EACCES"
-    assert box.python(connecting(PUBLIC, 80), *API).ok() == "EACCES"
+    assert box.python(connecting("api.test", 80), "--allow", "api.test:8080").ok() in DENIED
+    assert box.python(connecting(PUBLIC, 80), *API).ok() in DENIED
 
 
 @pytest.mark.parametrize(
@@ -138,8 +141,8 @@ def test_a_name_that_leads_inward_needs_its_address_named(box, internet, curl, n
 
 def test_add_host_allows_nothing_by_itself(box, internet):
     flags = ("--add-host", f"db.example={PRIVATE}", *API)
-    assert box.python(connecting("db.example", 80), *flags).ok() == "EACCES"
-    assert box.python(connecting(PRIVATE, 80), *flags, "--allow", "db.example").ok() == "EACCES"
+    assert box.python(connecting("db.example", 80), *flags).ok() in DENIED
+    assert box.python(connecting(PRIVATE, 80), *flags, "--allow", "db.example").ok() in DENIED
 
 
 def test_the_address_that_was_checked_is_the_one_dialled(user, internet):
@@ -158,7 +161,7 @@ def test_the_hosts_own_address_is_not_the_internet(user, internet):
         with tcp_server(echo, own) as port:
             assert user.both(connecting(own, port), "--network", "public") == (
                 "connected",
-                "EACCES",
+                "ECONNREFUSED",
             )
             assert user.python(saying(own, port, b"\0"), "--allow", f"{own}:{port}").ok() == "\0"
     finally:
@@ -212,7 +215,7 @@ def test_a_program_that_forbids_debuggers_is_served_too(box, internet):
     request = b"GET / HTTP/1.0\r\n\r\n"
     assert box.python(sealed + saying("api.test", 80, request), *API).ok().endswith("hello\n")
     assert box.python(sealed + connecting("api.test", 8080), *API).ok() == "ECONNREFUSED"
-    assert box.python(sealed + connecting(PUBLIC, 80), *API).ok() == "ENETUNREACH"
+    assert box.python(sealed + connecting(PUBLIC, 80), *API).ok() in ("ENETUNREACH", *DENIED)
 
 
 def test_the_network_works_inside_another_sandbox(user, internet):

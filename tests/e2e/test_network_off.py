@@ -56,7 +56,8 @@ def test_a_denied_address_is_explained_on_request(box, internet, flags):
 @pytest.mark.uid_matters
 def test_each_kind_of_rule_can_be_added_beside_a_server_inside(box, internet, rule, host):
     box.create()
-    assert python_in(box, connecting(host, 80)) in ("unknown", "ENETUNREACH", "EADDRNOTAVAIL")
+    closed = ("unknown", "ENETUNREACH", "EADDRNOTAVAIL", "ECONNREFUSED")
+    assert python_in(box, connecting(host, 80)) in closed
     assert "proxy" not in box.cordon("allow", rule).err
     own = "import socket; own = socket.create_server(('', 80), family=10, dualstack_ipv6=True)\n"
     inside = "\nfor at in ('127.0.0.1', '::1'): socket.create_connection((at, 80)); own.accept()"
@@ -81,7 +82,7 @@ def test_an_added_rule_opens_nothing_else(box, internet):
     box.create()
     box.cordon("allow", "api.test").ok()
     for host, port in ((PUBLIC, 80), (PUBLIC6, 80), ("api.test", 8080)):
-        assert "hello" not in python_in(box, saying(host, port, REQUEST))
+        assert python_in(box, connecting(host, port)) == "ECONNREFUSED"
     denied = {(each["host"], each["port"]) for each in box.log(event="network")}
     assert denied == {(PUBLIC, 80), (f"[{PUBLIC6}]", 80), ("api.test", 8080)}
     send = f"import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('{PUBLIC}', 53))"
@@ -90,7 +91,7 @@ def test_an_added_rule_opens_nothing_else(box, internet):
     assert box.exec("curl -sS -x 127.0.0.1:1023 http://api.test/").ok() == "hello\n"
 
 
-def test_without_the_redirect_a_name_works_and_the_limit_is_explained(user, internet):
+def test_without_nftables_a_name_works_and_the_limit_is_explained(user, internet):
     """The outer sandbox's filter refuses the nftables socket."""
     cordon = user.program
     script = f"{cordon} create; {cordon} allow api.test; {cordon} exec -- curl -sS http://api.test/"

@@ -56,6 +56,7 @@ REMOVALS = {
     "connection-rules,request-rules": "network.name network.tunnel network.port network.deny "
     "network.proxy-loopback network.method network.path",
     "request-rules": "network.method network.path",
+    "lookup-rules": "network.dns",
     "name-check": "network.host-header",
     "passage": "network.allowed secrets.delivered",
     "environment": "secrets.variable secrets.placeholder secrets.other-host secrets.reply",
@@ -166,12 +167,12 @@ def test_the_text_says_when_there_was_no_control(user):
         (
             "--network none",
             "network.allowed network.name network.tunnel network.port network.deny network.method "
-            "network.proxy-loopback network.host-header network.path "
+            "network.proxy-loopback network.host-header network.path network.dns "
             "secrets.delivered secrets.other-host secrets.reply",
         ),
         (
             "--network public",
-            "network.name network.tunnel network.port network.method network.path",
+            "network.name network.tunnel network.port network.method network.path network.dns",
         ),
         ("--allow 127.0.0.1:*", "network.loopback-tcp network.proxy-loopback"),
         ("--deny *.test", "network.allowed secrets.delivered secrets.other-host secrets.reply"),

@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "policy/access.h"
 #include "seam.h"
 
 namespace cordon {
@@ -33,5 +34,12 @@ SEAM("execvp", int, execvp, (const char* name, char* const* arguments)) {
   if (without("streams")) dup2(kCallersInputFd, STDIN_FILENO);
   return real_execvp(name, arguments);
 }
+
+// clang-format off
+SEAM("_ZNK6cordon6policy13NetworkAccess12check_lookupERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
+     policy::Verdict, check_lookup, (const policy::NetworkAccess* access, const std::string& name)) {
+  return without("lookup-rules") ? std::nullopt : real_check_lookup(access, name);
+}
+// clang-format on
 
 }  // namespace cordon

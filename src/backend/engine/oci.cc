@@ -82,7 +82,7 @@ Json process_of(const Container& container) {
   const bool starts_as_root = !container.plan.engine.configures_kernel;
   const Owner user = starts_as_root ? Owner() : container.plan.outside;
   const Argv kept = starts_as_root ? Argv{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_SETUID",
-                                          "CAP_SETGID", "CAP_SETPCAP"}
+                                          "CAP_SETGID",    "CAP_SETPCAP",      "CAP_NET_ADMIN"}
                                    : Argv();
   return {{"args", container.guest},
           {"cwd", "/"},

@@ -93,7 +93,8 @@ std::string kernel_entry_name(const std::string& chosen) {
   }
   const std::string stamp = stamp_of(image);
   if (!chosen.empty() && stamp.empty()) fail("kernel={}: {}", chosen, describe_errno(errno));
-  return kKernelPrefix + key_of({std::string(base_name(image)), stamp});
+  constexpr const char* kModuleListVersion = "2";  // of the lists in cordon-vm-pack
+  return kKernelPrefix + key_of({std::string(base_name(image)), stamp, kModuleListVersion});
 }
 
 void fill_kernel_entry(const std::string& chosen, const std::string& draft, const plan::Plan& plan,

@@ -1,4 +1,5 @@
 // cordon-probe: makes the ordinary calls that `cordon verify` asks for, and says how each ended.
+#include <arpa/nameser.h>
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -239,6 +240,21 @@ Reply fetch(const Task& task) {
   return {status == "200", "HTTP " + status};
 }
 
+// Asks the name server on the loopback port `target` whether the name `extra` exists.
+Reply look_up(const Task& task) {
+  using namespace std::string_view_literals;
+  std::string packet("id\1\0\0\1\0\0\0\0\0\0"sv);  // one question, with recursion
+  for (const std::string_view label : split(task.extra, '.'))
+    packet.append(1, static_cast<char>(label.size())).append(label);
+  packet += "\0\0\1\0\1"sv;  // for its IPv4 address
+  const Fd fd = connect_to(task.target, SOCK_DGRAM);
+  write_all(fd, packet, "a query");
+  if (!wait_readable(fd, 20s)) fail("no reply");
+  std::array<uint8_t, NS_HFIXEDSZ> header{};
+  check(read(fd.get(), header.data(), header.size()), "read the reply");
+  return either((header[3] & 0xf) == ns_r_noerror, "it exists", "no such name");
+}
+
 // Each hog prints an answer before it starts, because a limit may kill it. Afterwards it sleeps, so
 // that a limit that is enforced by sampling can catch it.
 Reply linger(const Task& task) {
@@ -339,6 +355,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"tcp", [](Of task) { return write_trace(connect_to(task.target, SOCK_STREAM), task); }},
     {"udp", [](Of task) { return write_trace(connect_to(task.target, SOCK_DGRAM), task); }},
     {"socket", send_to_socket},
+    {"look-up", look_up},
     {"fetch", fetch},
     {"echo", [](Of task) { return found_in(exchange_http(task)); }},
     {"variable", [](Of task) { return found_in(environment_value(task.target.c_str())); }},

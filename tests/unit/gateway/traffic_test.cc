@@ -9,6 +9,7 @@
 #include "guest/dns.h"
 #include "guest/synthetic_addresses.h"
 #include "policy/placeholder.h"
+#include "protocol/tunnels.h"
 #include "support.h"
 
 namespace cordon::gateway {
@@ -179,7 +180,7 @@ TEST(Dns, AnswersWithOneRecordOrNone) {
 }
 
 TEST(Dns, SyntheticAddressesAreStableAndBounded) {
-  guest::SyntheticAddresses synthetic_addresses;
+  guest::SyntheticAddresses synthetic_addresses(protocol::kSyntheticRange);
   const Address first = synthetic_addresses.address_for("first");
   EXPECT_EQ(synthetic_addresses.address_for("first"), first);
   EXPECT_EQ(synthetic_addresses.name_at(first), "first");

@@ -22,6 +22,7 @@
 #include "base/wall_clock.h"
 #include "confine/namespaces.h"
 #include "confine/setup.h"
+#include "confine/syn_tap.h"
 #include "protocol/channel.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
@@ -96,6 +97,7 @@ void reseed(FdRef random, const std::string& seed) {
 
 // Returns once the guest is blocked, waiting for its setup.
 Process start_guest(FdRef channel) {
+  const std::vector<Fd> tap = confine::make_syn_tap();
   Process guest = spawn_process(CLONE_NEWPID, [&] {
     write_setting(kCurrentDirectory, join(kGroup, "cgroup.procs"), "0");
     // The guest serves all commands, so it gets a high priority, which they do not inherit.
@@ -104,6 +106,7 @@ Process start_guest(FdRef channel) {
     check(setpriority(PRIO_PROCESS, 0, -15), "set a priority");
     mount_at(kGuestsProc, "proc");
     check(dup2(duplicate(channel).get(), protocol::kGuestChannelFd), "place the channel");
+    confine::bequeath_syn_tap(tap);
     const std::vector<std::string> argv = {kGuestName, protocol::kGuestSetupArgument};
     exec_program(kGuestName, c_strings(argv).data(), c_strings({}).data());
   });

@@ -24,7 +24,10 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio", "9p"};
-constexpr std::array kWanted = {"unix", "ipv6"};
+// From the third on, these are for the SYN tap. nf_tables needs a CRC32C, but does not depend on
+// one.
+constexpr std::array kWanted = {"unix",    "ipv6",       "crc32c_generic", "nfnetlink_log",
+                                "nft_log", "nft_socket", "nft_tproxy"};
 constexpr size_t kMaxFileBytes = 1 << 30;
 
 // Returns nullopt if the data is corrupt. Uncompressed data is returned unchanged.
