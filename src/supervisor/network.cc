@@ -128,9 +128,11 @@ void Network::send_rules_to_guest(bool opens_gateway) {
   if (opens_gateway && streams_ != nullptr)
     bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
                     protocol::Bridge::Side::host);
+  const auto tap_sockets = static_cast<uint8_t>(new_tap_.size());
+  for (Fd& socket : std::exchange(new_tap_, {})) passed.push_back(std::move(socket));
   guest_->send(
       message::OpenNetwork{encoded(setup_.access), opens_gateway, plan_->filter.intercept_connects,
-                           streams_ != nullptr, is_redirected_},
+                           streams_ != nullptr, tap_sockets},
       std::move(passed));
 }
 
@@ -313,11 +315,11 @@ void Network::check_command(const std::string& line, protocol::CommandId asker,
 }
 
 void Network::start_redirecting(std::vector<std::string>& remarks) {
+  if (plan_->machine) return;  // it has had a tap since its boot
   // A guest that passes no descriptors runs on another kernel.
   if (streams_ == nullptr) {
     try {
-      redirect_connections();
-      is_redirected_ = true;
+      new_tap_ = tap_running_jail();
       return;
     } catch (const Error& error) {
       debug("connections are not redirected: {}", error.what());

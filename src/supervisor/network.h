@@ -123,7 +123,7 @@ class Network {
   std::optional<Helper> resolver_;
   std::optional<Helper> gateway_;
   Incidents incidents_;
-  bool is_redirected_ = false;
+  std::vector<Fd> new_tap_;  // until it is sent to the guest
   bool is_closing_ = false;
   Clock::time_point uploading_until_;
   unsigned upload_reports_ = 0;
