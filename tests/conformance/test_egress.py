@@ -42,9 +42,9 @@ borrow(
     "test_network_capture",
     {
         # These have no SYN tap.
-        "engine pod": "timer_signal under_a_timer it_dialled port_scanner every_hosts_port burst",
+        "engine pod": "timer_signal under_a_timer it_dialled port_scanner every_hosts_port a_burst",
         "emulated pod": "never_handed_out",
-        "pod": "looks_public",
+        "pod": "allowed_name_looks",
     },
     never="shares-host",
 )
