@@ -100,7 +100,9 @@ def test_a_head_that_never_ends_is_refused(user, internet):
 MANY = """
 import resource, socket
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-peers = [socket.create_connection(("api.test", {port})) for _ in range({count})]
+peers = [socket.socket() for _ in range({count})]
+for peer in peers:
+    peer.connect_ex(("api.test", {port}))  # a reset may arrive before this returns
 def answers(peer):
     try:
         peer.send(b"\\0")

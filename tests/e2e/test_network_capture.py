@@ -124,3 +124,12 @@ def test_without_nftables_a_name_still_looks_public(user, internet):
     outer = ("--allow-nesting", "--ro", user.program.removesuffix("/bin/cordon"), *API)
     said = user.run(inner, *outer).ok()
     assert said.startswith("29.173.0.1\n") and said.endswith("hello\n")
+
+
+def test_without_nftables_the_seccomp_listener_takes_over(user, internet):
+    """The outer sandbox has no listener of its own, as it has no overlay."""
+    code = saying(PUBLIC, 80, REQUEST) + "\n" + connecting(PUBLIC, 81)
+    (user.project / "client.py").write_text(code)
+    inner = f"{user.program} run --allow {PUBLIC} -- {PYTHON} client.py"
+    outer = ("--allow-nesting", "--ro", user.program.removesuffix("/bin/cordon"), "--mode=copy")
+    assert user.run(inner, *outer, "--allow", PUBLIC).ok().endswith("hello\nEACCES")
