@@ -29,6 +29,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"approve", approve_command, "let a connection go on that waits under --ask"},
     {"deny", deny_command, "refuse it"},
     {"allow", allow_command, "add a network rule to a running sandbox"},
+    {"publish", publish_command, "offer one of its servers on the host"},
     {"rm", rm_command, "remove a sandbox"},
     {"gc", gc_command, "remove old undo data and old, empty sandboxes"},
     {"advise", advise_command, "say which risk and backend suit some work", "Policy"},

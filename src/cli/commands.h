@@ -33,6 +33,7 @@ int log_command(const Arguments& arguments);
 int approve_command(const Arguments& arguments);
 int deny_command(const Arguments& arguments);
 int allow_command(const Arguments& arguments);
+int publish_command(const Arguments& arguments);
 int init_command(const Arguments& arguments);
 int trust_command(const Arguments& arguments);
 int why_command(const Arguments& arguments);

@@ -6,9 +6,9 @@
 #include "cli/explain.h"
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
+#include "policy/placeholder.h"
 #include "policy/settings.h"
 #include "protocol/git_wire.h"
-#include "policy/placeholder.h"
 
 namespace cordon::cli {
 namespace {
@@ -199,8 +199,9 @@ Json network_of(const plan::NetworkPlan& network) {
   for (const policy::Publication& each : network.published)
     published.push_back({{"port", each.port}, {"at", host_side_of(each)}});
   for (const policy::SecretUse& secret : access.secrets) {
-    secrets.push_back(
-        {{"name", secret.name}, {"hosts", secret.written}, {"placeholder", policy::plain_placeholder(secret.name)}});
+    secrets.push_back({{"name", secret.name},
+                       {"hosts", secret.written},
+                       {"placeholder", policy::plain_placeholder(secret.name)}});
   }
   return {{"mode", policy::name_of(access.mode)},
           {"allow", rules_of(access.allow)},
@@ -228,6 +229,19 @@ Json incidents_of(const supervisor::Incidents& incidents, bool denials) {
          {"reason", each.why.reason},
          {"remedy", has_remedy ? Json::array({each.why.option, each.why.value}) : Json()}});
   }
+  return list;
+}
+
+Json port_of(const protocol::PublishedPort& published) {
+  return {{"port", published.port},
+          {"host_port", published.host_port},
+          {"at", published.at},
+          {"url", published.url()}};
+}
+
+Json ports_of(const std::vector<protocol::PublishedPort>& published) {
+  Json list = Json::array();
+  for (const protocol::PublishedPort& each : published) list.push_back(port_of(each));
   return list;
 }
 
@@ -325,6 +339,7 @@ std::string report_json(const runtime::RunResult& result) {
                  {"limits", limits_of(result.plan.limits)},
                  {"changes", list_of(result.changes)},
                  {"refs", refs_of(result.changes)},
+                 {"published", ports_of(result.published)},
                  {"denials", incidents_of(result.incidents, true)},
                  {"network_failures", incidents_of(result.incidents, false)},
                  {"gateway_died", result.incidents.gateway_failure.has_value()},
@@ -407,7 +422,12 @@ std::string sandboxes_json(const std::vector<ops::SandboxInfo>& list) {
   return document({{"sandboxes", sandboxes}});
 }
 
-std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last) {
+std::string publication_json(const protocol::PublishedPort& published) {
+  return document(port_of(published));
+}
+
+std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last,
+                            const std::vector<protocol::PublishedPort>& published) {
   const reply::Status status = info.live.value_or(ops::LiveInfo()).status;
   Json commands = Json::array();
   Json requests = Json::array();
@@ -426,6 +446,7 @@ std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& 
   all.update({{"commands", commands},
               {"requests", requests},
               {"added_rules", status.added_rules},
+              {"published", ports_of(published)},
               {"start", entry(last.start)},
               {"end", entry(last.end)},
               {"log", last.head ? head_of(*last.head) : Json()}});

@@ -29,7 +29,9 @@ std::string sync_json(const ops::SyncResult& result);
 std::string undo_json(const ops::UndoResult& result, bool is_dry_run);
 std::string applies_json(const std::vector<ops::PastApply>& applies);
 std::string sandboxes_json(const std::vector<ops::SandboxInfo>& list);
-std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last);
+std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last,
+                            const std::vector<protocol::PublishedPort>& published);
+std::string publication_json(const protocol::PublishedPort& published);
 std::string requests_json(const std::vector<ops::SandboxRequest>& all);
 std::string log_check_json(const std::string& name, const audit::LogCheck& result);
 std::string why_json(const plan::Explanation& explanation);

@@ -60,6 +60,7 @@ std::string describe_once(const audit::LogEntry& entry) {
   if (event == "git")
     return text("decision") + after(" ", text("action")) + after(" ", text("remote")) +
            after(" at ", text("url")) + after(", ", text("subject")) + after(": ", text("reason"));
+  if (event == "publish") return fmt::format("port {} at {}", entry.number("port"), text("url"));
   if (event == "secret") return text("name") + " sent with " + subject_of(entry);
   if (event == "program" && text("path").empty())
     return "unknown, as the calling process is not dumpable";

@@ -104,11 +104,11 @@ LiveSandbox::News LiveSandbox::take_news(supervisor::Incidents& incidents) {
                    [&](const reply::Alert& alert) { news.alerts.push_back(alert.text); },
                    [&](const reply::Ending& end) { news.ending = end.outcome; },
                    [&](const protocol::Incident& incident) { incidents.add(incident); },
-                   // `await` takes these five, which come only when asked for.
+                   // `await` takes these six, which come only when asked for.
                    [](const reply::Welcome& /*unused*/) {}, [](const reply::Status& /*unused*/) {},
                    [](const reply::WholePolicy& /*unused*/) {},
-                   [](const reply::LiveView& /*unused*/) {},
-                   [](const reply::Places& /*unused*/) {}},
+                   [](const reply::LiveView& /*unused*/) {}, [](const reply::Places& /*unused*/) {},
+                   [](const reply::Ports& /*unused*/) {}},
         reply);
   }
   return news;
@@ -229,6 +229,16 @@ reply::WholePolicy LiveSandbox::policy() {
 std::vector<std::string> LiveSandbox::allow(const std::string& rule) {
   send_request(control_request::Allow{rule});
   return await<reply::Done>().remarks;
+}
+
+protocol::PublishedPort LiveSandbox::publish(const std::string& port) {
+  send_request(control_request::Publish{port});
+  return await<reply::Ports>().list.at(0);
+}
+
+std::vector<protocol::PublishedPort> LiveSandbox::published() {
+  send_request(control_request::ShowPorts());
+  return await<reply::Ports>().list;
 }
 
 void LiveSandbox::decide(const control_request::Decide& decision) {

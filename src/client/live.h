@@ -78,6 +78,9 @@ class LiveSandbox {
   reply::WholePolicy policy();
   // Returns notices for the user.
   std::vector<std::string> allow(const std::string& rule);
+  // `port` is written as for --publish.
+  protocol::PublishedPort publish(const std::string& port);
+  std::vector<protocol::PublishedPort> published();
   void decide(const control_request::Decide& decision);
   void narrow(const control_request::Narrow& narrowing);
   // Returns once the guest has sent the signals.

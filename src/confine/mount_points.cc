@@ -17,6 +17,11 @@ void adopt(FdRef directory, const std::string& name, const plan::Plan& plan) {
   if (plan.caller_is_root) set_owner(directory, name, owner_of(stat_of(directory)));
 }
 
+std::string displaced_name(const std::string& name, int number) {
+  return fmt::format("{}.displaced{}", name.substr(0, 200),
+                     number > 1 ? std::to_string(number) : "");
+}
+
 }  // namespace
 
 void move_aside(FdRef directory, const std::string& name) {
@@ -24,13 +29,35 @@ void move_aside(FdRef directory, const std::string& name) {
   if (text ? text->starts_with('/') && base_name(*text) == name : !has_data(directory, name))
     return remove_tree(directory, name);
   for (int number = 1;; ++number) {
-    const std::string aside = fmt::format("{}.displaced{}", name.substr(0, 200),
-                                          number > 1 ? std::to_string(number) : "");
+    const std::string aside = displaced_name(name, number);
     if (stat_entry(directory, aside)) continue;
     check(renameat(directory.get(), name.c_str(), directory.get(), aside.c_str()), "move {} aside",
           name);
     return;
   }
+}
+
+void move_back(FdRef directory, const std::string& name) {
+  int last = 0;
+  while (stat_entry(directory, displaced_name(name, last + 1))) ++last;
+  if (last == 0) return;
+  check(
+      renameat(directory.get(), displaced_name(name, last).c_str(), directory.get(), name.c_str()),
+      "put {} back", name);
+}
+
+void FileMaker::create(FdRef directory, const std::string& name, const plan::Mount& mount) {
+  const std::string_view suffix = mount.suffix.bytes;
+  if (suffix.empty()) return create_file(directory, name, mount.source, 0444);
+  for (const Made& made : long_files_) {
+    if (made.mount->suffix.bytes.data() == suffix.data() && made.mount->source == mount.source &&
+        linkat(made.directory.get(), made.name.c_str(), directory.get(), name.c_str(), 0) == 0)
+      return;
+  }
+  const Fd file = open_file(directory, name, O_WRONLY | O_CREAT | O_EXCL, 0444);
+  write_all(file, mount.source, mount.target);
+  write_all(file, suffix, mount.target);
+  long_files_.push_back({&mount, duplicate(directory), name});
 }
 
 bool has_data(FdRef directory, const std::string& name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "plan/plan.h"
 #include "sys/landlock.h"
@@ -18,6 +19,8 @@ bool has_data(FdRef directory, const std::string& name);
 // Renames the entry to NAME.displaced, so that all data that the workload wrote is kept. Only empty
 // entries, special files, and symlinks like Cordon's own are deleted.
 void move_aside(FdRef directory, const std::string& name);
+// Renames the entry that was last moved aside back to `name`, if there is one.
+void move_back(FdRef directory, const std::string& name);
 
 // The next four functions move aside whatever is in the way. As root, they give what they create
 // to the directory's owner.
@@ -31,6 +34,21 @@ void place_link(FdRef directory, const std::string& name, const std::string& tex
                 const plan::Plan& plan);
 // Keeps an existing file that has content.
 void place_seed(FdRef directory, const plan::Mount& seed, const plan::Plan& plan);
+
+// Creates the files of Mount::Kind::file. Long ones with the same content share an inode if they
+// can.
+class FileMaker {
+ public:
+  void create(FdRef directory, const std::string& name, const plan::Mount& mount);
+
+ private:
+  struct Made {
+    const plan::Mount* mount;
+    Fd directory;
+    std::string name;
+  };
+  std::vector<Made> long_files_;
+};
 
 // In a jail, the directory for the mounts that implement pins.
 inline constexpr const char* kPinsDirectory = "/run/cordon/pins";

@@ -303,13 +303,13 @@ class RootBuilder {
     if (!takes_mount(mount, plan_)) {
       const FdRef directory = directory_at(parent_of(mount.target));
       const std::string name(base_name(mount.target));
-      create_file(directory, name, mount.source, 0444);
+      files_.create(directory, name, mount);
       if (!is_within(mount.target, plan::kOwnDirectory))
         rules_.allow(open_beneath(directory, name, O_PATH), false, Access::read, mount.target);
       return;
     }
     const std::string name = next_part();
-    create_file(parts_, name, mount.source, 0444);
+    files_.create(parts_, name, mount);
     // The host's root has no id inside, and ssh refuses a configuration file of an unknown owner.
     if (plan_.caller_is_root) set_owner(parts_, name, plan_.outside);
     attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnlyMount, name));
@@ -341,6 +341,7 @@ class RootBuilder {
   std::string image_top_;
   Fd parts_;  // holds the files and directories that are mounted over others
   EmptyNodes empty_nodes_;
+  FileMaker files_;
   std::vector<Fd> scratch_;        // tmpfs mounts that become read-only once they are filled
   std::vector<Fd> helper_mounts_;  // detached before the pivot
   std::map<std::string, FdRef> private_overlays_;  // by storage

@@ -79,6 +79,10 @@ Gateway::Gateway(protocol::GatewaySetup& setup, size_t max_descriptors)
                                2)) {}
 
 void Gateway::start() {
+  services_.supervisor.on_listener = [this](Fd listener, uint16_t port) {
+    max_connections_ -= std::min<size_t>(max_connections_, 1);
+    spawn_vital(accept_published(std::move(listener), port));
+  };
   spawn(receive_tunnels(), [](const std::exception_ptr& thrown) { exit_if_failed(thrown); });
   spawn_vital(services_.dialer.receive_answers());
   spawn_vital(services_.supervisor.listen());

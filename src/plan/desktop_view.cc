@@ -65,7 +65,7 @@ void announce_limits(const policy::Limits& limits, MountTree& tree) {
     tree.add({Mount::Kind::directory, "/sys/fs/cgroup", "", "the limits, for runtimes to read"});
     tree.add_file(join("/sys/fs/cgroup", name), value + "\n", "a limit");
   };
-  std::vector<std::string> java;
+  std::vector<std::string>& java = plan.java_options;
   if (limits.memory) {
     java.push_back(fmt::format("-XX:MaxRAM={}", *limits.memory));
     plan.view_variables["GOMEMLIMIT"] = std::to_string(*limits.memory / 10 * 9);
@@ -82,10 +82,6 @@ void announce_limits(const policy::Limits& limits, MountTree& tree) {
     add_control("cpu/cpu.cfs_quota_us", std::to_string(quota));
     add_control("cpu/cpu.cfs_period_us", std::to_string(kCpuPeriod));
   }
-  if (java.empty()) return;
-  std::string& options = plan.view_variables["JAVA_TOOL_OPTIONS"];
-  if (!options.empty()) java.push_back(options);
-  options = join_strings(java, " ");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "policy/placeholder.h"
 
 namespace cordon::plan {
@@ -96,6 +97,10 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
         plan.notices.push_back(fmt::format("{} is not set, so it is not passed in", variable.name));
       }
     }
+  }
+  if (!plan.java_options.empty()) {
+    std::optional<std::string>& options = values["JAVA_TOOL_OPTIONS"];
+    options = join_strings(plan.java_options, " ") + (options ? " " + *options : "");
   }
   for (const policy::SecretUse& secret : policy.network.secrets) {
     if (secret.is_login()) continue;

@@ -1,25 +1,15 @@
 #include "plan/network_plan.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/host/facts.h"
-#include "plan/java_trust_store.h"
 #include "plan/plan.h"
 #include "protocol/tunnels.h"
 
 namespace cordon::plan {
 namespace {
-
-// The CA bundle variables of OpenSSL and Go, curl, git, requests, pip, cargo, the AWS SDKs, conda,
-// Deno and gRPC.
-constexpr std::array kTrustVariables = {"SSL_CERT_FILE",  "CURL_CA_BUNDLE",
-                                        "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
-                                        "PIP_CERT",       "CARGO_HTTP_CAINFO",
-                                        "AWS_CA_BUNDLE",  "CONDA_SSL_VERIFY",
-                                        "DENO_CERT",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
 
 void add_mirror_rules(const std::string& tool, const Mirrors& mirrors,
                       std::vector<policy::Rule>& rules) {
@@ -95,15 +85,10 @@ void plan_secrets(const policy::NetworkPolicy& policy, Plan& plan) {
 
 void check_ports(const NetworkPlan& network) {
   const policy::NetworkAccess& access = network.access;
-  std::vector<uint16_t> taken = access.host_ports;
-  if (access.mode != policy::NetworkMode::none) taken.push_back(protocol::kProxy.port);
-  if (std::ranges::count(taken, protocol::kProxy.port) > 1)
+  if (access.mode != policy::NetworkMode::none &&
+      std::ranges::count(access.host_ports, protocol::kProxy.port) > 0)
     fail("--host-port {}: Cordon needs that port inside the sandbox", protocol::kProxy.port);
-  for (const policy::Publication& each : network.published) {
-    if (std::ranges::count(taken, each.port) > 0)
-      fail("--publish: port {} inside leads out of the sandbox, so no server can have it",
-           each.port);
-  }
+  for (const policy::Publication& each : network.published) check_publishable(each.port, access);
   for (const uint16_t port : access.host_ports) {
     for (const policy::Host& host :
          {policy::Host{"localhost"}, policy::Host{"", kLoopback4}, policy::Host{"", kLoopback6}}) {
@@ -158,29 +143,13 @@ void offer_proxy(NetworkPlan& network) {
   network.variables["SOCKS_PROXY"] = "socks5h://" + protocol::kProxy.text();
 }
 
-void plan_trust(const policy::NetworkPolicy& policy, const NetworkFacts& facts,
-                NetworkPlan& network) {
-  network.trust_roots = facts.trust_roots;
-  network.trust_file = facts.system_roots.path;
-  if (!policy.may_intercept_tls() && !facts.has_own_roots) return;
-  const std::string all = facts.authority + facts.trust_roots;
-  network.files.push_back({kTrustFile, all, "the certificates that are trusted"});
-  if (facts.system_roots.exists())
-    network.files.push_back({facts.system_roots.path, all, "the certificates that are trusted"});
-  for (const char* name : kTrustVariables) network.variables[name] = kTrustFile;
-  // Node adds these certificates to its built-in ones and parses them at every start, so it gets as
-  // few as possible.
-  network.files.push_back(
-      {kAuthorityFile, facts.has_own_roots ? all : facts.authority, "what Node trusts besides"});
-  network.variables["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
-  if (std::ranges::count(policy.allow.tools, "@maven") == 0) return;
-  const std::string store = join(kOwnDirectory, "trust.jks");
-  network.files.push_back({store, java_trust_store(all), "the certificates that Java trusts"});
-  for (const char* name : {"MAVEN_OPTS", "GRADLE_OPTS"})
-    network.variables[name] = "-Djavax.net.ssl.trustStore=" + store;
-}
-
 }  // namespace
+
+void check_publishable(uint16_t port, const policy::NetworkAccess& access) {
+  if (std::ranges::count(access.host_ports, port) > 0 ||
+      (access.mode != policy::NetworkMode::none && port == protocol::kProxy.port))
+    fail("--publish: port {} inside leads out of the sandbox, so no server can have it", port);
+}
 
 void plan_network(const policy::Policy& whole, const Facts& facts, Plan& plan) {
   const policy::NetworkPolicy& policy = whole.network;
@@ -205,7 +174,9 @@ void plan_network(const policy::Policy& whole, const Facts& facts, Plan& plan) {
   if (access.mode == policy::NetworkMode::none) return;
   note_weak_rules(plan);
   offer_proxy(network);
-  plan_trust(policy, facts.network, network);
+  if (facts.network.roots) network.trust_roots = facts.network.roots->for_gateway;
+  network.trust_file = facts.network.system_roots.path;
+  std::ranges::copy(facts.network.root_notices, std::back_inserter(plan.notices));
 }
 
 }  // namespace cordon::plan

@@ -3,9 +3,11 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/shared_text.h"
 #include "policy/access.h"
 #include "policy/policy.h"
 #include "policy/upstream.h"
@@ -17,13 +19,7 @@ struct Plan;
 
 inline constexpr const char* kAuthorityFile = "/run/cordon/ca.pem";
 inline constexpr const char* kTrustFile = "/run/cordon/trust.pem";
-
-// A network configuration file for the sandbox's tools, such as a CA bundle.
-struct NetworkFile {
-  std::string path;
-  std::string content;
-  const char* reason = "";
-};
+inline constexpr const char* kJavaTrustFile = "/run/cordon/trust.p12";
 
 struct NetworkPlan {
   policy::NetworkAccess access;
@@ -31,10 +27,10 @@ struct NetworkPlan {
   std::map<std::string, policy::SecretSource> secret_sources;  // one for each secret
   policy::UpstreamProxies upstream;
   std::chrono::milliseconds idle_timeout{};
-  std::string trust_roots;  // the host's, as PEM; if empty, read from `trust_file` on demand
+  // What the gateway trusts, as PEM. Without it, `trust_file` is read on demand.
+  std::optional<SharedText> trust_roots;
   std::string trust_file;
 
-  std::vector<NetworkFile> files;
   std::vector<policy::Seed> settings;  // of the registries' clients, for the private home
   std::map<std::string, std::string> variables;
   std::map<std::string, std::vector<std::string>> added_arguments;  // by program name
@@ -44,6 +40,9 @@ struct NetworkPlan {
            !published.empty();
   }
 };
+
+// Throws if no server inside can have that port.
+void check_publishable(uint16_t port, const policy::NetworkAccess& access);
 
 void plan_network(const policy::Policy& whole, const Facts& facts, Plan& plan);
 

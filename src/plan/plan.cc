@@ -206,10 +206,14 @@ void plan_landlock(const policy::Policy& policy, int abi, Plan& plan) {
 ImagePlan plan_image(const policy::Policy& policy, const Facts& facts, const Plan& plan) {
   const ImageFacts& image = facts.image.value();
   const std::string layer = image_layer_of(facts.storage.directory, image.id);
+  std::vector<std::string> directories = image.trust.hashed_directories;
+  std::ranges::copy(image.trust.java_directories, std::back_inserter(directories));
+  for (const std::string& bundle : image.trust.bundles) directories.emplace_back(parent_of(bundle));
   if (plan.backend.traits.view == FileView::mounts)
-    return {image.name, image.id, image.root, layer};
+    return {image.name, image.id, image.root, layer, false, directories};
   const bool is_copy = image.is_copied || (policy.user && plan.inside.uid == 0);
-  return {image.name, image.id, image.root, is_copy ? layer + kImageCopySuffix : "", is_copy};
+  return {image.name, image.id,   image.root, is_copy ? layer + kImageCopySuffix : "",
+          is_copy,    directories};
 }
 
 void plan_execution(const policy::Policy& policy, const Traits& traits, Plan& plan) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/shared_text.h"
 #include "plan/backend_spec.h"
 #include "plan/git_plan.h"
 #include "plan/home_plan.h"
@@ -104,6 +105,7 @@ struct Mount {
   bool is_layered = false;
   // A host directory that is copy-on-write. `writable` is false, as the host's files never change.
   std::optional<PrivateLayer> private_layer;
+  SharedText suffix;  // the rest of a `file`, after `source`: too long to copy with each plan
 };
 
 // What lies beneath a private tree's own files.
@@ -178,6 +180,7 @@ struct ImagePlan {
   // Where the sandbox's changes to the image are stored. Empty if the image is read-only.
   std::string storage;
   bool is_copy = false;
+  std::vector<std::string> trust_directories;  // where a run may put links to its trust stores
 };
 
 struct VmPlan {
@@ -285,6 +288,7 @@ struct Plan {
   bool has_fixed_workdir = false;  // if false, it follows the caller's directory in the workspace
   // What the view needs set, such as the path of a generated file. The policy's variables win.
   std::map<std::string, std::string> view_variables;
+  std::vector<std::string> java_options;  // these go before any others in JAVA_TOOL_OPTIONS
   std::vector<policy::Variable> environment;
   NetworkPlan network;
   GitPlan git;

@@ -15,6 +15,7 @@
 #include "plan/pins.h"
 #include "plan/staging_plan.h"
 #include "plan/tool_view.h"
+#include "plan/trust_view.h"
 #include "protocol/tunnels.h"
 
 namespace cordon::plan {
@@ -328,10 +329,7 @@ class ViewBuilder : MountTree {
     add({Kind::directory, kOwnDirectory, "", "Cordon's own files"});
     add_guest();
     add_git_settings(policy_, facts_, *this);
-    for (const NetworkFile& file : plan_.network.files) {
-      if (is_within(file.path, kOwnDirectory) || shows_host(mount_containing(file.path)))
-        add_file(file.path, file.content, file.reason);
-    }
+    add_trust(facts_, *this);
   }
 
   void finish() {

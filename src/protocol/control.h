@@ -58,6 +58,16 @@ struct WaitingRequest {
   }
 };
 
+// A server inside, and where the host reaches it.
+struct PublishedPort {
+  uint16_t port = 0;
+  uint16_t host_port = 0;
+  std::string at;  // "localhost:8080"
+  static auto fields(auto& self) { return std::tie(self.port, self.host_port, self.at); }
+
+  [[nodiscard]] std::string url() const { return "http://" + at; }
+};
+
 namespace control_request {
 
 struct Inspect {
@@ -138,6 +148,16 @@ struct ShowPlaces {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+// Adds a port, written as for --publish. The reply is a Ports with just that one.
+struct Publish {
+  std::string port;
+  static auto fields(auto& self) { return std::tie(self.port); }
+};
+
+struct ShowPorts {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
@@ -145,7 +165,8 @@ using ControlRequest =
                  control_request::Decide, control_request::Detach, control_request::ShowPolicy,
                  control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
                  control_request::Tie, control_request::Hold, control_request::Pause,
-                 control_request::Announce, control_request::ShowPlaces>;
+                 control_request::Announce, control_request::ShowPlaces, control_request::Publish,
+                 control_request::ShowPorts>;
 
 namespace reply {
 
@@ -169,6 +190,11 @@ struct Places {
   std::string workspace;
   std::string home;  // as a command sees it
   static auto fields(auto& self) { return std::tie(self.workspace, self.home); }
+};
+
+struct Ports {
+  std::vector<PublishedPort> list;
+  static auto fields(auto& self) { return std::tie(self.list); }
 };
 
 struct Done {
@@ -232,8 +258,9 @@ struct Ending {
 
 }  // namespace reply
 
-using Reply = std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending,
-                           Incident, reply::WholePolicy, reply::LiveView, reply::Places>;
+using Reply =
+    std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending, Incident,
+                 reply::WholePolicy, reply::LiveView, reply::Places, reply::Ports>;
 
 inline message::Control as_message(const ControlRequest& control_request) {
   return {encoded(control_request)};

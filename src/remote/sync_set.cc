@@ -116,7 +116,7 @@ remote_message::SandboxSpec sandbox_spec_for(const plan::Plan& plan) {
         {sync_root->target, sync_root->is_directory, sync_root->kind == Kind::storage});
   for (const plan::Mount& mount : plan.mounts) {
     if (mount.kind == Kind::file && parent_of(mount.target) == plan::kOwnDirectory)
-      spec.files.push_back({mount.target, mount.source});
+      spec.files.push_back({mount.target, mount.source + std::string(mount.suffix.bytes)});
     if (mount.kind == Kind::link && !lies_in_home(plan, mount))
       spec.links.push_back({mount.target, mount.source});
   }

@@ -11,6 +11,7 @@
 #include "runtime/tree_notices.h"
 #include "runtime/unstaged.h"
 #include "state/git_marks.h"
+#include "state/image_trust.h"
 #include "state/imports.h"
 #include "state/kept_options.h"
 #include "state/last_view.h"
@@ -181,6 +182,7 @@ class Run {
       check_history_may_be_sent(plan, attempt.marks.tracked);
       announce(plan, attempt);  // before anything is sent
     }
+    if (plan.image) state::restore_image_trust(*plan.image);
     if (plan.subordinate_ids) state::restore_subordinate_owners(directory.fd(), plan);
   }
 
@@ -202,6 +204,7 @@ class Run {
     remember_start();
     watchdog.await_watchers();  // they have started up during the steps above
     if (!plan_->remote) announce(*plan_, attempt);
+    for (const std::string& notice : network_.value().port_notices()) notify_(notice);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(*plan_, attempt.marks.tracked, supervisor, notify_);
     if (plan_->staging.auto_applies && !request_.is_for_copy)
@@ -215,6 +218,7 @@ class Run {
     guest.process.end();
     note_limits(watchdog, *launched.cgroups, log);
     result_.incidents = supervisor.close_network();
+    result_.published = network_.value().published();
     waiting_ = supervisor.take_waiting();
     if (plan_->supervision.defers_removal) resources_ = guest.resources;
     if (monitor_) result_.transferred = monitor_->transferred();

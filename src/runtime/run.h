@@ -7,6 +7,7 @@
 
 #include "audit/log.h"
 #include "plan/plan.h"
+#include "protocol/control.h"
 #include "protocol/outcome.h"
 #include "runtime/request.h"
 #include "supervisor/footprint.h"
@@ -22,6 +23,7 @@ struct RunResult {
   protocol::Usage usage;
   std::optional<protocol::TransferCounts> transferred;
   supervisor::Incidents incidents;
+  std::vector<protocol::PublishedPort> published;
   supervisor::Footprint footprint;
   audit::LogHead log;
   bool is_default = false;  // whether this is the workspace's default sandbox

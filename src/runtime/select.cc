@@ -7,6 +7,7 @@
 #include "state/logs.h"
 #include "state/rebinding.h"
 #include "state/relocation.h"
+#include "state/roots.h"
 #include "supervisor/terminal.h"
 #include "sys/debug_log.h"
 
@@ -18,6 +19,31 @@ void check_belongs(const state::SandboxDirectory& directory, const plan::Place& 
   if (const auto lost = state::explain_lost_workspace(directory)) fail("{}", *lost);
   fail("the sandbox {} belongs to the workspace {}; run it there, or choose another --name",
        directory.name().text(), directory.workspace());
+}
+
+// Cordon's cache, if the facts know of it. Otherwise the plan would not hide it.
+std::string hidden_cache(const plan::Facts& facts, bool has_state) {
+  const plan::Place& place = facts.place;
+  const bool is_hidden =
+      facts.has_separate_cache ||
+      (has_state && is_within(place.cache_directory, place.state_directory.path));
+  return is_hidden ? place.cache_directory : "";
+}
+
+void gather_roots(const policy::NetworkPolicy& policy, const std::string& cache,
+                  plan::Facts& facts) {
+  plan::RootSources sources = plan::find_root_sources(facts.place, facts.network.system_roots);
+  facts.network.root_notices = sources.notices;
+  if (!sources.has_own && !policy.may_intercept_tls()) return;
+  for (const std::string& bundle :
+       facts.image ? facts.image->trust.bundles : std::vector<std::string>()) {
+    const ResolvedPath file = resolve_path(facts.image->root + bundle);
+    if (file.exists() && file.links.empty())
+      sources.files.push_back({.path = file.path, .status = file.status, .is_for_gateway = false});
+  }
+  // A sandbox may have made a separate cache, before any plan knew of it.
+  const bool is_suspect = facts.has_separate_cache && plan::is_untrusted(cache, facts.place);
+  facts.network.roots = state::load_roots(sources, is_suspect ? "" : cache);
 }
 
 }  // namespace
@@ -48,6 +74,8 @@ void Selection::gather(const policy::SandboxName& name, const state::Staging* ex
                           state::sandbox_path(place_.state_directory.path, name.text())});
   if (policy.image && !backends_.is_remote())
     facts_.image = gather_image_facts(*policy.image, facts_, image_hold_);
+  if (policy.network.effective_mode() != policy::NetworkMode::none)
+    gather_roots(policy.network, hidden_cache(facts_, state_.has_value()), facts_);
   facts_.has_files_beside = plan::find_files_beside(policy, facts_);
   debug("gathered the facts for the sandbox {} in {}", name.text(), place_.workspace.path);
 }
@@ -87,10 +115,7 @@ plan::Plan Selection::claim(const workspace::Notify& notify, const Approve& appr
     facts_.is_detached = is_detached_;
     facts_.has_terminal = !is_detached_ && supervisor::wants_terminal(request_.terminal);
     if (request_.policy.network.may_intercept_tls() && authority_.key.empty()) {
-      // The cache must be one that the facts know of, or the plan would not hide it.
-      const bool is_hidden = facts_.has_separate_cache ||
-                             (state_ && is_within(place_.cache_directory, state_->path()));
-      authority_ = state::take_authority(is_hidden ? place_.cache_directory : "");
+      authority_ = state::take_authority(hidden_cache(facts_, state_.has_value()));
     }
     facts_.placeholders = placeholders;
     facts_.network.authority = authority_.certificate;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "plan/host/facts.h"
+#include "state/private_cache.h"
 #include "sys/debug_log.h"
 #include "sys/helper.h"
 #include "sys/process.h"
@@ -47,25 +48,10 @@ std::optional<protocol::Authority> take_stored_authority(FdRef stock) {
   return std::nullopt;
 }
 
-// A cache directory that others can reach holds no keys.
-Fd open_stock(const std::string& cache_directory) {
-  const std::string path = join(cache_directory, kAuthorities);
-  Fd stock = try_open(kCurrentDirectory, path, kOpenDirectory | O_NOFOLLOW);
-  if (!stock) {
-    mkdir(cache_directory.c_str(), S_IRWXU);
-    mkdir(path.c_str(), S_IRWXU);
-    stock = try_open(kCurrentDirectory, path, kOpenDirectory | O_NOFOLLOW);
-  }
-  if (!stock) return stock;
-  const Stat status = stat_of(stock);
-  return status.st_uid == geteuid() && (status.st_mode & ALLPERMS) == S_IRWXU ? std::move(stock)
-                                                                              : Fd();
-}
-
 }  // namespace
 
 protocol::Authority take_authority(const std::string& cache_directory) {
-  const Fd stock = cache_directory.empty() ? Fd() : open_stock(cache_directory);
+  const Fd stock = open_private_cache(cache_directory, kAuthorities);
   if (auto stored = stock ? take_stored_authority(stock) : std::nullopt) return *stored;
   std::vector<protocol::Authority> made = make_authorities(stock ? kAuthoritiesAtOnce : 1);
   try {

@@ -179,6 +179,10 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
       },
       [&](control_request::ShowPolicy /*request*/) { answer(network_.whole_policy()); },
       [&](control_request::ShowPlaces /*request*/) { answer(places_); },
+      [&](control_request::ShowPorts /*request*/) { answer(reply::Ports{network_.published()}); },
+      [&](const control_request::Publish& publish) {
+        answer(reply::Ports{{network_.publish(publish.port)}});
+      },
       [&](const control_request::Allow& allow) {
         answer(reply::Done{.remarks = network_.allow(allow.rule)});
       },

@@ -115,6 +115,23 @@ void LiveRules::adopt(const policy::Assignment& rule, policy::NetworkPolicy poli
   assigned_.push_back(rule);
 }
 
+policy::Publication LiveRules::check_publication(const policy::Assignment& port,
+                                                 const plan::Plan& plan,
+                                                 const policy::NetworkAccess& access) const {
+  const policy::Publication publication = policy::parse_publication(port.value);
+  if (!ceiling_.admits(port)) fail("{} forbids {}", plan::kCeilingFile, port.text());
+  if (!plan.jail.has_own_namespaces)
+    fail("the {} backend has no private network, so it cannot pass ports", plan.backend.name);
+  plan::check_publishable(publication.port, access);
+  return publication;
+}
+
+void LiveRules::adopt_publication(const policy::Assignment& port) {
+  if (!changed_) changed_ = initial_.network;
+  changed_->published.push_back(policy::parse_publication(port.value));
+  assigned_.push_back(port);
+}
+
 reply::WholePolicy LiveRules::whole() const {
   std::vector<policy::Assignment> all = initial_.assignments;
   all.insert(all.end(), assigned_.begin(), assigned_.end());

@@ -30,6 +30,12 @@ class LiveRules {
   [[nodiscard]] Change with(const policy::Assignment& rule, const plan::Plan& plan) const;
   void adopt(const policy::Assignment& rule, policy::NetworkPolicy policy);
 
+  // Throws if `port`, a --publish, is invalid or cannot work in this sandbox.
+  [[nodiscard]] policy::Publication check_publication(const policy::Assignment& port,
+                                                      const plan::Plan& plan,
+                                                      const policy::NetworkAccess& access) const;
+  void adopt_publication(const policy::Assignment& port);
+
   [[nodiscard]] const std::vector<std::string>& added() const { return added_; }
   [[nodiscard]] reply::WholePolicy whole() const;
 
@@ -39,7 +45,7 @@ class LiveRules {
   plan::Ceiling ceiling_{initial_.ceiling, place_};
   std::optional<policy::NetworkPolicy> changed_;
   std::vector<std::string> added_;
-  std::vector<policy::Assignment> assigned_;  // the same rules as `added_`
+  std::vector<policy::Assignment> assigned_;  // the same rules as `added_`, and the ports
 };
 
 // The result never allows more than `access` does.

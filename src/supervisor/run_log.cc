@@ -51,7 +51,7 @@ void add_network(audit::LogEntry& entry, const plan::NetworkPlan& network) {
     return host.name + "=" + host.address.text();
   };
   const auto published = [](const policy::Publication& each) {
-    return fmt::format("{}:{}", each.host_port, each.port);
+    return fmt::format("{}:{}", each.host_port_text(), each.port);
   };
   const auto secret = [](const policy::SecretUse& use) {
     return use.name + "@" + join_strings(use.written, ",");
@@ -241,6 +241,13 @@ void RunLog::answer(const protocol::WaitingRequest& request, bool is_yes, std::s
 
 void RunLog::rule(const policy::Assignment& rule) {
   recorder_.record(audit::LogEntry("rule").add(rule.option(), rule.value));
+}
+
+void RunLog::publication(const protocol::PublishedPort& published) {
+  recorder_.record(audit::LogEntry("publish")
+                       .add("port", published.port)
+                       .add("host_port", published.host_port)
+                       .add("url", published.url()));
 }
 
 void RunLog::narrowing(const control_request::Narrow& narrowing) {

@@ -28,6 +28,7 @@ class RunLog {
   // `by` is "user", "rule", "timeout" or "end".
   void answer(const protocol::WaitingRequest& request, bool is_yes, std::string_view by);
   void rule(const policy::Assignment& rule);
+  void publication(const protocol::PublishedPort& published);
   void narrowing(const control_request::Narrow& narrowing);
   void refusal(const std::string& line, const std::string& rule);
   void limit(std::string_view name, const std::string& message);

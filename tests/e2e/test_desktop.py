@@ -60,16 +60,17 @@ def test_node_and_go_see_the_limits(user):
     assert heap < 512 << 20 and cpus == 1 and 400 << 20 < memory < 512 << 20
 
 
-@pytest.mark.parametrize(
-    "message, remedy",
-    [
-        ("[1:1:FATAL:zygote_host_impl_linux.cc(128)] No usable sandbox! If you", "--no-sandbox"),
-        ('sudo: The "no new privileges" flag is set, which prevents', "--user root"),
-    ],
-    ids=["chromium", "sudo"],
-)
-def test_a_failure_that_the_sandbox_causes_is_explained(user, message, remedy):
-    """The messages are the programs' own; the suite installs neither of them."""
+def test_chromium_is_told_how_to_do_without_its_own_sandbox(user):
+    browse = "chromium --headless --disable-gpu --disable-background-networking --dump-dom"
+    hint = "cordon: Chromium cannot start a sandbox of its own"
+    assert hint in user.run(f"{browse} about:blank").err
+    result = user.run(f"{browse} --no-sandbox about:blank")
+    assert "<html>" in result.ok() and hint not in result.err
+
+
+def test_a_failure_that_the_sandbox_causes_is_explained(user):
+    """The message is sudo's own, which the suite does not install."""
+    message, remedy = 'sudo: The "no new privileges" flag is set, which prevents', "--user root"
     script = f"printf %s '{message[:20]}' >&2; sleep 0.05; echo '{message[20:]}' >&2; exit 1"
     assert remedy in user.run(script).err and remedy not in user.run(script, "--quiet").err
     user.create()

@@ -67,9 +67,9 @@ class LayoutBuilder {
     return path;
   }
 
-  std::string new_file(std::string_view content) {
+  std::string new_empty_file() {
     std::string path = new_part();
-    create_file(kCurrentDirectory, path, content, 0444);
+    create_file(kCurrentDirectory, path, "", 0444);
     return path;
   }
 
@@ -180,7 +180,7 @@ class LayoutBuilder {
   // An engine would follow a symlink, so one is masked only once the host replaces it with a file.
   void add_mask(const plan::Mount& mount) {
     if (mount.is_link) return;
-    const std::string cover = mount.is_directory ? new_directory() : new_file("");
+    const std::string cover = mount.is_directory ? new_directory() : new_empty_file();
     confine::mark_as_mask(cover);
     attach(mount, {cover});
   }
@@ -188,15 +188,18 @@ class LayoutBuilder {
   void add_host(const plan::Mount& mount) {
     if (!mount.shifted_owner || !plan_.engine.idmaps_sources)
       return attach(mount, {mount.source, mount.kind == Kind::host && mount.writable});
-    attach(mount, {mount.is_directory ? new_directory() : new_file(""),
+    attach(mount, {mount.is_directory ? new_directory() : new_empty_file(),
                    mount.kind == Kind::host && mount.writable, &mount, mount.source});
   }
 
   void add_file(const plan::Mount& mount) {
-    if (!is_within(mount.target, plan::kOwnDirectory))
-      return attach(mount, {new_file(mount.source)});
-    create_file(open_directory(parent_of(mount.target)), std::string(base_name(mount.target)),
-                mount.source, 0444);
+    if (is_within(mount.target, plan::kOwnDirectory)) {
+      return files_.create(open_directory(parent_of(mount.target)),
+                           std::string(base_name(mount.target)), mount);
+    }
+    const std::string path = new_part();
+    files_.create(open_without_links(plan_.scratch, O_PATH), std::string(base_name(path)), mount);
+    attach(mount, {path});
   }
 
   void add_link(const plan::Mount& mount) {
@@ -230,6 +233,7 @@ class LayoutBuilder {
   const plan::Plan& plan_;
   std::map<std::string, Bind, PathOrder> binds_;
   std::map<std::string, BindState, PathOrder> bind_states_;
+  confine::FileMaker files_;
   int part_count_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The commands that control a running sandbox's network access: approve, deny and allow.
+// The commands that control a running sandbox's network access: approve, deny, allow and publish.
 #include <algorithm>
 
 #include "base/text.h"
@@ -123,6 +123,25 @@ int allow_command(const Arguments& arguments) {
   const Target target{{operands.size() > 1 ? sandbox_named(operands.front()) : std::nullopt}};
   for (const std::string& remark : target.reach()->allow(operands.back())) print_notice(remark);
   print_notice(fmt::format("allowed {} until the sandbox stops", operands.back()));
+  return 0;
+}
+
+int publish_command(const Arguments& arguments) {
+  bool json = false;
+  Parser parser(
+      "publish [NAME] PORT [--json]",
+      "Offers a server in a running sandbox on the host, until the sandbox stops, and prints its\n"
+      "URL. PORT is as for `cordon run --publish`. A bare port gets the same number on the host "
+      "if\n"
+      "that is free, and otherwise any free one.",
+      "publish 3000");
+  parser.flag("json", "print the ports and the URL as JSON", json);
+  const Arguments operands = parser.parse(arguments, 2).before;
+  if (operands.empty()) fail("give a port, as in `cordon publish 3000`");
+  policy::parse_publication(operands.back());  // a typing error comes before a missing sandbox
+  const Target target{{operands.size() > 1 ? sandbox_named(operands.front()) : std::nullopt}};
+  const protocol::PublishedPort published = target.reach()->publish(operands.back());
+  print(json ? publication_json(published) : published.url() + "\n");
   return 0;
 }
 

@@ -35,6 +35,16 @@ void print_live(const ops::LiveInfo& live) {
     print_row("waiting", fmt::format("{}  (cordon approve {})", request.destination, request.id));
 }
 
+// A supervisor of another release, or one that has just stopped, does not tell.
+std::vector<protocol::PublishedPort> ask_for_ports(ops::Sandbox& sandbox) {
+  try {
+    const std::unique_ptr<client::LiveSandbox> live = sandbox.reach();
+    return live ? live->published() : std::vector<protocol::PublishedPort>();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 int ls_command(const Arguments& arguments) {
@@ -74,8 +84,10 @@ int inspect_command(const Arguments& arguments) {
   if (found.empty()) fail("the sandbox {} was removed meanwhile", sandbox->name());
   const ops::SandboxInfo& info = found.front();
   const state::LastRun last = state::read_last_run(sandbox->directory());
+  std::vector<protocol::PublishedPort> published;
+  if (info.live) published = ask_for_ports(*sandbox);
   if (json) {
-    print(inspection_json(info, last));
+    print(inspection_json(info, last, published));
     return 0;
   }
   print("Sandbox\n");
@@ -86,6 +98,8 @@ int inspect_command(const Arguments& arguments) {
   print_row("changes", changes_of(info));
   print_row("checkpoints", join_strings(info.checkpoints, ", "));
   if (info.live) print_live(*info.live);
+  for (const protocol::PublishedPort& each : published)
+    print_row("port", fmt::format("{} at {}", each.port, each.url()));
   if (last.end) print_row("last run", describe_entry(*last.end));
   if (last.head)
     print_row("log", fmt::format("{} lines, up to {}", last.head->entries, last.head->hash));

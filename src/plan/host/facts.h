@@ -38,6 +38,13 @@ struct SystemSecret {
   bool is_readable;  // by the workload, on an ordinary mount
 };
 
+// Where an image's programs look for CAs. These are paths inside, without symlinks.
+struct ImageTrust {
+  std::vector<std::string> bundles;             // the usual one, if the image has none
+  std::vector<std::string> hashed_directories;  // OpenSSL's
+  std::vector<std::string> java_directories;    // each JDK's lib/security
+};
+
 struct ImageFacts {
   std::string name;
   std::string id;
@@ -48,6 +55,7 @@ struct ImageFacts {
   bool has_bash = false;
   bool has_apt = false;
   bool is_copied = false;  // by an earlier run of this sandbox
+  ImageTrust trust;
 };
 
 inline constexpr const char* kImageCopySuffix = "-copy";

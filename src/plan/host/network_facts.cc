@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/host/root_sources.h"
 #include "policy/presets.h"
 #include "sys/process.h"
 #include "sys/socket.h"
@@ -12,10 +14,9 @@
 namespace cordon::plan {
 namespace {
 
-// The CA bundles of Debian and Arch, Fedora, openSUSE, and Alpine.
-constexpr std::array kSystemRoots = {"/etc/ssl/certs/ca-certificates.crt",
-                                     "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-                                     "/etc/ssl/cert.pem"};
+// Java's stores on Debian and Arch, Fedora, and openSUSE.
+constexpr std::array kJavaRoots = {"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts",
+                                   "/var/lib/ca-certificates/java-cacerts"};
 
 // openSUSE keeps its CA stores in /var/lib, behind links in /etc and in Java's directory.
 std::vector<ResolvedPath> find_linked_trust() {
@@ -26,7 +27,7 @@ std::vector<ResolvedPath> find_linked_trust() {
   };
   add("/etc/ssl/certs", S_IFLNK);
   for (const char* path : kSystemRoots) add(path, S_IFLNK);
-  add("/var/lib/ca-certificates/java-cacerts", S_IFREG);
+  add(kJavaRoots.back(), S_IFREG);
   return stores;
 }
 
@@ -46,23 +47,11 @@ std::string proxy_variable(const std::string& name) {
   return value;
 }
 
-void read_trust_roots(const policy::NetworkPolicy& policy, const Place& place,
-                      NetworkFacts& facts) {
-  const std::string own = environment_value("SSL_CERT_FILE");
-  facts.has_own_roots = !own.empty();
-  for (const char* path : kSystemRoots) {
-    facts.system_roots = resolve_path(path);
-    if (facts.system_roots.exists()) break;
+ResolvedPath first_existing(std::span<const char* const> paths) {
+  for (const char* path : paths) {
+    if (ResolvedPath found = resolve_path(path); found.exists()) return found;
   }
-  if (!facts.has_own_roots && !policy.may_intercept_tls()) return;
-  const std::string path = facts.has_own_roots
-                               ? absolute_path(own, place.current_directory, place.caller.home.path)
-                               : facts.system_roots.path;
-  const std::optional<std::string> content = try_read_file(kCurrentDirectory, path);
-  if (!content && facts.has_own_roots) fail_errno("read SSL_CERT_FILE, {}", own);
-  facts.trust_roots = certificates_in(content.value_or(""));
-  if (facts.trust_roots.empty() && facts.has_own_roots)
-    fail("SSL_CERT_FILE, {}, holds no certificate in PEM form", own);
+  return {.error = ENOENT};
 }
 
 void add_mirrors(const std::string& preset, const policy::NetworkPolicy& policy, const Place& place,
@@ -77,23 +66,10 @@ void add_mirrors(const std::string& preset, const policy::NetworkPolicy& policy,
 
 }  // namespace
 
-std::string certificates_in(std::string_view pem) {
-  constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
-  constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
-  std::string certificates;
-  for (size_t at = 0; (at = pem.find(kBegin, at)) != std::string_view::npos;) {
-    const size_t end = pem.find("-----", at + kBegin.size());
-    if (end != std::string_view::npos && pem.substr(end).starts_with(kEnd))
-      certificates.append(pem.substr(at, end + kEnd.size() - at)).append("\n");
-    at = end;
-  }
-  return certificates;
-}
-
 NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Place& place) {
   NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf"),
                      .linked_trust = find_linked_trust()};
-  facts.system_roots.error = ENOENT;
+  facts.system_roots.error = facts.java_roots.error = ENOENT;
   const bool is_off = policy.effective_mode() == policy::NetworkMode::none;
   for (const std::string& tool : policy.deny.tools) add_mirrors(tool, policy, place, facts);
   if (is_off) return facts;
@@ -101,7 +77,8 @@ NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Pla
   facts.upstream = {proxy_variable("HTTPS_PROXY"), proxy_variable("HTTP_PROXY"),
                     in_either_case("NO_PROXY")};
   facts.own_addresses = interface_addresses();
-  read_trust_roots(policy, place, facts);
+  facts.system_roots = first_existing(kSystemRoots);
+  facts.java_roots = first_existing(kJavaRoots);
   return facts;
 }
 

@@ -2,15 +2,26 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/shared_text.h"
 #include "plan/host/mirrors.h"
 #include "plan/host/place.h"
 #include "policy/network.h"
 #include "policy/upstream.h"
 
 namespace cordon::plan {
+
+// The CAs that are trusted beside the sandbox's own. The first three are PEM.
+struct TrustRoots {
+  SharedText for_gateway;
+  SharedText all;
+  SharedText own;  // those that the user's variables name
+  SharedText java_store_end;
+  SharedText nss_store_end;
+};
 
 struct NetworkFacts {
   ResolvedPath resolver_file;
@@ -20,16 +31,15 @@ struct NetworkFacts {
   policy::UpstreamProxies upstream;
   std::vector<Address> own_addresses;
 
-  // Read only if the sandbox needs a CA bundle of its own.
-  std::string trust_roots;
-  bool has_own_roots = false;  // `trust_roots` comes from SSL_CERT_FILE
   ResolvedPath system_roots;
+  ResolvedPath java_roots;  // the system's cacerts
+
+  // These are added by the caller, which has the cache.
+  std::optional<TrustRoots> roots;  // only if the sandbox needs trust stores of its own
+  std::vector<std::string> root_notices;
   std::string authority;  // the certificate of the sandbox's CA, once there is one
 };
 
 NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Place& place);
-
-// The certificates in PEM text, without any private keys among them.
-std::string certificates_in(std::string_view pem);
 
 }  // namespace cordon::plan
