@@ -10,14 +10,14 @@
 #include "plan/layers/layers.h"
 #include "policy/settings.h"
 #include "policy/units.h"
+#include "supervisor/published_ports.h"
 #include "sys/debug_log.h"
 
 namespace cordon::cli {
 
 std::string host_side_of(const policy::Publication& publication) {
-  const policy::Host host =
-      publication.address ? policy::Host{"", *publication.address} : policy::Host{"localhost"};
-  return policy::Destination{host, publication.host_port}.text();
+  const std::string text = supervisor::host_side_of(publication, 1);
+  return text.substr(0, text.rfind(':') + 1) + publication.host_port_text();
 }
 
 std::string proxy_address(const std::string& url) {

@@ -24,7 +24,7 @@ void SupervisorConnection::take_rules(const protocol::GatewayAnswer& answer) {
 
 void SupervisorConnection::receive() {
   while (!is_closed_) {
-    const std::optional<Packet> packet = receive_packet(socket_.fd());
+    std::optional<Packet> packet = receive_packet(socket_.fd(), true);
     if (!packet) return;
     is_closed_ = packet->bytes.empty();
     if (is_closed_) return socket_.wake();
@@ -34,6 +34,8 @@ void SupervisorConnection::receive() {
     should_abort_uploads_ |= answer.ticket == protocol::GatewayAnswer::kCut;
     is_finishing_ |= should_abort_uploads_ || answer.ticket == protocol::GatewayAnswer::kFinish;
     if (answer.ticket == protocol::GatewayAnswer::kNewRules) take_rules(answer);
+    if (answer.ticket == protocol::GatewayAnswer::kListener && packet->descriptor)
+      on_listener(std::move(packet->descriptor), answer.port);
     if (answer.ticket == protocol::GatewayAnswer::kPong) last_pong_ = answer.ping;
     std::erase_if(questions_, [&](const auto& entry) {
       if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;

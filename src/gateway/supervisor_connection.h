@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -38,6 +39,9 @@ class SupervisorConnection {
   // A bridged connection reads EOF also when the supervisor dies or gives up on the bridge. This
   // returns once the supervisor has shown that it did neither. Otherwise the connection is reset.
   Task<> confirm_end();
+
+  // Takes the listener of a port that was published after the start.
+  std::function<void(Fd listener, uint16_t port)> on_listener;
 
  private:
   struct PendingQuestion {

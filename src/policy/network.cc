@@ -67,10 +67,16 @@ Publication parse_publication(std::string_view text) {
   const std::string_view outside = text.substr(0, colon);
   if (const std::optional<uint16_t> host_port = parse_port(outside); port && host_port)
     return {std::nullopt, *host_port, *port};
-  const std::optional<Destination> place = parse_destination(outside);
+  if (port && outside == "auto") return {std::nullopt, 0, *port};
+  constexpr std::string_view kAutomatic = ":auto";
+  const bool is_automatic = outside.ends_with(kAutomatic);
+  const std::optional<Destination> place = parse_destination(
+      is_automatic ? fmt::format("{}:1", outside.substr(0, outside.size() - kAutomatic.size()))
+                   : std::string(outside));
   if (!port || !place || place->host.is_name() || place->port == 0)
-    fail("'{}' is not PORT, HOSTPORT:PORT or ADDRESS:HOSTPORT:PORT", text);
-  return {place->host.address, place->port, *port};
+    fail("'{}' is not PORT, HOSTPORT:PORT or ADDRESS:HOSTPORT:PORT, where HOSTPORT may be auto",
+         text);
+  return {place->host.address, is_automatic ? uint16_t{0} : place->port, *port};
 }
 
 uint16_t parse_host_port(std::string_view text) {

@@ -35,10 +35,15 @@ PinnedHost parse_pinned_host(std::string_view text);
 
 struct Publication {
   std::optional<Address> address;  // none: the host's loopback
-  uint16_t host_port = 0;
+  uint16_t host_port = 0;          // 0: any free one
   uint16_t port = 0;
+
+  [[nodiscard]] bool is_automatic() const { return host_port == 0; }
+  [[nodiscard]] std::string host_port_text() const {
+    return is_automatic() ? "auto" : std::to_string(host_port);
+  }
 };
-// [[ADDR:]HOSTPORT:]PORT
+// [[ADDR:]HOSTPORT:]PORT, where HOSTPORT may be "auto"
 Publication parse_publication(std::string_view text);
 
 uint16_t parse_host_port(std::string_view text);

@@ -376,7 +376,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      "publish",
      "[HOSTPORT:]PORT",
      kList | kNumber,
-     "offer a server inside on the host's loopback",
+     "offer a server inside on the host's loopback; HOSTPORT may be auto",
      [](Policy& policy, Text value) {
        policy.network.published.push_back(parse_publication(value));
      },

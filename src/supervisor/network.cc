@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/codec.h"
+#include "base/text.h"
 #include "plan/host/facts.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
@@ -12,7 +13,6 @@
 #include "supervisor/secrets.h"
 #include "sys/debug_log.h"
 #include "sys/packets.h"
-#include "sys/socket.h"
 
 namespace cordon::supervisor {
 namespace {
@@ -57,13 +57,13 @@ Network::Network(const policy::Policy& policy, const plan::Place& place, const p
              .secret_values = std::move(secret_values),
              .upstream = plan.network.upstream,
              .authority = std::move(authority),
-             .trust_roots = plan.network.trust_roots,
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
              .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count())},
       command_(command) {
   for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();
-  for (const policy::Publication& publication : plan.network.published) publish(publication);
+  for (const policy::Publication& publication : plan.network.published)
+    hand_to_gateway(listen_for(publication));
 }
 
 void Network::find_programs() {
@@ -71,24 +71,62 @@ void Network::find_programs() {
   gateway_program_ = plan::find_helper("cordon-gateway");
 }
 
-// Browsers try either loopback address for "localhost", and a host may lack one of them.
-void Network::publish(const policy::Publication& publication) {
-  const std::vector<Address> addresses =
-      publication.address ? std::vector{*publication.address} : std::vector{kLoopback4, kLoopback6};
-  const size_t before = listeners_.size();
-  for (const Address address : addresses) {
-    const Endpoint endpoint{address, publication.host_port};
-    if (Fd listener = try_listen(endpoint)) {
-      listeners_.push_back(std::move(listener));
-      setup_.published.push_back(publication.port);
-      continue;
-    }
-    const bool is_missing = errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
-    if (!is_missing || (address == addresses.back() && listeners_.size() == before)) {
-      fail("--publish: cannot listen at {}: {}; choose another with HOSTPORT:{}", endpoint.text(),
-           describe_errno(errno), publication.port);
+// Once the gateway has one of the sockets, the port is published, and cannot be taken back.
+void Network::hand_to_gateway(PortListeners listeners) {
+  const uint16_t port = listeners.published.port;
+  const std::string packet =
+      encoded(protocol::GatewayAnswer{.ticket = protocol::GatewayAnswer::kListener, .port = port});
+  for (Fd& socket : listeners.sockets) {
+    if (!reports_) {
+      listeners_.push_back(std::move(socket));
+      setup_.published.push_back(port);
+    } else if (const int error = send_packet(reports_, packet, socket);
+               error != 0 && &socket == &listeners.sockets.front()) {
+      fail("the gateway does not take the port just now ({}); try again", describe_errno(error));
     }
   }
+  published_.push_back(std::move(listeners.published));
+}
+
+protocol::PublishedPort Network::publish(const std::string& port) {
+  policy::Assignment asked = policy::assignment_of("publish", port);
+  const policy::Publication publication = rules_.check_publication(asked, *plan_, setup_.access);
+  if (incidents_.gateway_failure)
+    fail("the gateway died ({}), so the network stays closed", *incidents_.gateway_failure);
+  const bool is_bare = port.find(':') == std::string::npos;
+  for (const protocol::PublishedPort& each : published_) {
+    const bool fits =
+        is_bare || publication.is_automatic() || each.host_port == publication.host_port;
+    if (fits && each.port == publication.port &&
+        each.at == host_side_of(publication, each.host_port))
+      return each;
+  }
+  PortListeners listeners;
+  try {
+    listeners = listen_for(publication);
+  } catch (const Error&) {
+    asked = policy::assignment_of("publish", fmt::format("auto:{}", publication.port));
+    if (!is_bare || !rules_.ceiling().admits(asked)) throw;
+    listeners = listen_for({.port = publication.port});
+  }
+  const bool opens_gateway = gateway_program_.empty();
+  if (opens_gateway) find_programs();
+  hand_to_gateway(std::move(listeners));
+  rules_.adopt_publication(asked);
+  log_->publication(published_.back());
+  if (opens_gateway) send_rules_to_guest(true);
+  guest_->flush();
+  return published_.back();
+}
+
+std::vector<std::string> Network::port_notices() const {
+  std::vector<std::string> notices;
+  for (size_t index = 0; index < plan_->network.published.size(); ++index) {
+    const protocol::PublishedPort& each = published_.at(index);
+    if (plan_->network.published[index].is_automatic())
+      notices.push_back(fmt::format("port {} is published at {}", each.port, each.url()));
+  }
+  return notices;
 }
 
 void Network::prepare_login(const plan::Plan& plan, FdRef sandbox,
@@ -119,6 +157,7 @@ void Network::open(const plan::Plan& plan, protocol::Channel& channel, protocol:
   callbacks_ = std::move(callbacks);
   approvals_.emplace(policy_, plan_->name, log,
                      [this](const protocol::GatewayAnswer& each) { answer(each); });
+  for (const protocol::PublishedPort& each : published_) log.publication(each);
   send_rules_to_guest(!gateway_program_.empty());
 }
 
@@ -159,8 +198,10 @@ void Network::start_gateway() {
     const auto [lookups, answers] = make_packet_pair();
     auto [reports, reporter] = make_packet_pair();
     // A client may ask the proxy for an https URL, and leave the TLS to it.
-    if (setup_.trust_roots.empty())
-      setup_.trust_roots = try_read_file(kCurrentDirectory, plan_->network.trust_file).value_or("");
+    const plan::NetworkPlan& planned = plan_->network;
+    setup_.trust_roots = planned.trust_roots
+                             ? std::string(planned.trust_roots->bytes)
+                             : try_read_file(kCurrentDirectory, planned.trust_file).value_or("");
     const Fd setup = make_memory_file(encoded(setup_));
     std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
     for (const Fd& listener : listeners) fds.push_back(listener.get());

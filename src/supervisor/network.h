@@ -12,6 +12,7 @@
 #include "supervisor/approvals.h"
 #include "supervisor/incidents.h"
 #include "supervisor/live_rules.h"
+#include "supervisor/published_ports.h"
 #include "sys/helper.h"
 #include "sys/process.h"
 
@@ -55,6 +56,11 @@ class Network {
   std::vector<std::string> allow(const std::string& rule);
   void decide(const control_request::Decide& decision);
   void narrow(const control_request::Narrow& narrowing);
+  // Adds a port, written as for --publish. A bare one falls back to any free port of the host.
+  protocol::PublishedPort publish(const std::string& port);
+  [[nodiscard]] const std::vector<protocol::PublishedPort>& published() const { return published_; }
+  // The URLs of the plan's ports that the user cannot know.
+  [[nodiscard]] std::vector<std::string> port_notices() const;
   // Checks `line` against the command rules. `reply` is called, at once or when the user answers,
   // with the reason for a refusal or with an empty string.
   void check_command(const std::string& line, protocol::CommandId asker,
@@ -80,7 +86,7 @@ class Network {
   Incidents close();
 
  private:
-  void publish(const policy::Publication& publication);
+  void hand_to_gateway(PortListeners listeners);
   void find_programs();
   void send_rules_to_guest(bool opens_gateway);
   void start_gateway();
@@ -119,6 +125,7 @@ class Network {
   // These two are watched until the gateway takes them over.
   Fd tunnels_;
   std::vector<Fd> listeners_;
+  std::vector<protocol::PublishedPort> published_;  // first the plan's, in its order
   Fd reports_;
   std::optional<Helper> resolver_;
   std::optional<Helper> gateway_;
