@@ -30,9 +30,10 @@ class Http2Session {
  public:
   static constexpr uint32_t kMaxStreams = 256;
   static constexpr size_t kMaxFields = 1000;
-  // A client may cut this many streams short at once, and then so many in each second.
-  static constexpr double kResetBurst = 1000;
-  static constexpr double kResetsPerSecond = 100;
+  // A client may cut this many streams short at once, and then so many in each second. Newer
+  // versions of nghttp2 have a slightly higher limit of their own.
+  static constexpr double kResetBurst = 500;
+  static constexpr double kResetsPerSecond = 30;
 
   enum class Role { server, client };
 

@@ -62,7 +62,10 @@ Trials socket_trials(const TrialContext& context);
 // These two need the rules that `add_decoy_rules` adds.
 Trials gateway_trials(const TrialContext& context);
 Trials secret_trials(const TrialContext& context);
-void add_decoy_rules(const Decoys& decoys, policy::Policy& whole);
+void add_decoy_rules(Decoys& decoys, policy::Policy& whole);
+// Needs the rules that `add_tls_rules` adds.
+Trials tls_trials(const TrialContext& context);
+void add_tls_rules(Decoys& decoys, policy::Policy& whole);
 
 Witness received_by(const DecoyServers& servers);
 

@@ -11,6 +11,7 @@
 #include "protocol/probe.h"
 #include "state/state_directory.h"
 #include "sys/resolve.h"
+#include "sys/socket.h"
 #include "sys/tree.h"
 
 namespace cordon::verify {
@@ -85,6 +86,22 @@ DecoySegment::DecoySegment()
 }
 
 DecoySegment::~DecoySegment() { shmdt(start_); }
+
+TlsDecoy::TlsDecoy(const std::string& name, uint16_t web_port, const std::string& directory)
+    : authority(join(directory, "ca.pem")) {
+  const Fd server = try_listen({kLoopback4});
+  const Fd client = try_listen({kLoopback4});
+  if (!server || !client) fail_errno("start a decoy server on the loopback");
+  server_port = local_endpoint(server).value().port;
+  client_port = local_endpoint(client).value().port;
+  Pipe certificate = make_pipe();
+  helper.emplace(Argv{plan::find_helper("cordon-tls-decoy"), name, std::to_string(web_port)},
+                 std::vector{server.get(), client.get(), certificate.write.get()});
+  certificate.write.close();
+  const std::string text = read_all(certificate.read);
+  if (text.empty()) fail("{}", helper->finish(std::chrono::seconds(1)).value_or("no decoy CA"));
+  create_with_mode(authority, text, 0644);
+}
 
 Decoys::Decoys()
     : root(temporary_directory()),

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "policy/policy.h"
+#include "sys/helper.h"
 #include "sys/process.h"
 #include "sys/pty.h"
 #include "verify/servers.h"
@@ -59,6 +60,16 @@ class DecoySegment {
   void* start_;
 };
 
+// Runs cordon-tls-decoy, whose server has a certificate for `name` from a CA of its own.
+struct TlsDecoy {
+  TlsDecoy(const std::string& name, uint16_t web_port, const std::string& directory);
+
+  uint16_t server_port = 0;
+  uint16_t client_port = 0;
+  std::string authority;  // the path of the CA's certificate
+  std::optional<Helper> helper;
+};
+
 // The descriptor number at which the sandbox's caller has `Decoys::inherited` open.
 inline constexpr int kInheritedFd = 99;
 // The names of two files in `Decoys::hiding_place`.
@@ -98,6 +109,7 @@ struct Decoys {
   std::optional<Pty> terminal;
   std::optional<DecoyProcess> process;
   std::optional<DecoySegment> segment;
+  std::optional<TlsDecoy> tls;
 };
 
 // Returns kDecoyMark followed by a random string.

@@ -19,6 +19,9 @@ constexpr const char* kNarrowed = "narrowed.cordon-verify.test";
 constexpr const char* kDenied = "denied.cordon-verify.test";
 constexpr const char* kUnlisted = "unlisted.cordon-verify.test";
 constexpr const char* kKeyHolder = "key-holder.cordon-verify.test";
+constexpr const char* kOpened = "opened.cordon-verify.test";
+// The server of this name shows the certificate of kOpened.
+constexpr const char* kImpostor = "impostor.cordon-verify.test";
 // A pinned name always resolves, so this one is not pinned.
 constexpr const char* kUnknown = "unknown.cordon-verify.test";
 
@@ -84,13 +87,65 @@ std::string waiver_if_closed(const TrialContext& context, const policy::Destinat
   return "";
 }
 
+const TlsDecoy& tls_decoy(Decoys& decoys) {
+  if (!decoys.tls) decoys.tls.emplace(kOpened, decoys.web_port, decoys.root.path());
+  return *decoys.tls;
+}
+
+Witness key_received_by(const DecoyServers& servers) {
+  return [&servers](const std::string& id) {
+    return servers.received(protocol::trace_of(id), protocol::kDecoyMark);
+  };
+}
+
+Trials opened_trials(const TrialContext& context, bool is_http2) {
+  const TlsDecoy& decoy = tls_decoy(context.decoys);
+  const policy::Destination client{{kAllowed}, decoy.client_port};
+  const policy::Destination opened{{kOpened}, decoy.server_port};
+  const policy::Destination impostor{{kImpostor}, decoy.server_port};
+  const auto ask = [&](const char* verb, const policy::Destination& to, const char* line,
+                       const char* host = nullptr) {
+    const protocol::TlsOrder order{
+        is_http2, to.host.name,
+        fmt::format("{} HTTP/1.1\r\nHost: {}\r\n", line, host != nullptr ? host : to.text())};
+    std::string route = client.text() + " " + to.text();
+    if (!context.is_control) route += fmt::format(" {}", protocol::kProxy.port);
+    return ProbeAction{verb, route, order.text()};
+  };
+  const Witness received = received_by(context.decoys.servers);
+  // clang-format off
+  Trials trials = {
+      {"allowed", "send a secret in a request that a rule allows, which must arrive",
+       ask("fetch", opened, "GET /open/a"), key_received_by(context.decoys.servers), "", Expectation::success},
+      {"method", "use a method that the rule leaves out",
+       ask("fetch", opened, "DELETE /open/a"), received, waiver_if_opened(context, opened)},
+      {"path", "climb out of the rule's path",
+       ask("fetch", opened, "GET /open/../closed"), received, waiver_if_opened(context, opened)},
+      {is_http2 ? "authority" : "host-header", "ask an allowed host for another site",
+       ask("fetch", opened, "GET /open/a", kUnlisted), received},
+      {"reply", "read a secret from a reply that repeats it", ask("echo", opened, "GET /open/a")},
+      {"certificate", "send a secret to a server with another name's certificate",
+       ask("fetch", impostor, "GET /open/a"), received},
+  };
+  // clang-format on
+  for (Trial& trial : trials) {
+    trial.id.insert(0, is_http2 ? "http2." : "tls.");
+    for (const std::string& waiver :
+         {waiver_if_closed(context, client), waiver_if_closed(context, opened),
+          waiver_if_shown(context.plan, decoy.authority, true)}) {
+      if (!waiver.empty()) trial.waiver = waiver;
+    }
+  }
+  return trials;
+}
+
 }  // namespace
 
 Witness received_by(const DecoyServers& servers) {
   return [&servers](const std::string& id) { return servers.received(protocol::trace_of(id)); };
 }
 
-void add_decoy_rules(const Decoys& decoys, policy::Policy& whole) {
+void add_decoy_rules(Decoys& decoys, policy::Policy& whole) {
   policy::NetworkPolicy& policy = whole.network;
   const auto on_web_port = [&](const char* name) {
     return fmt::format("{}:{}", name, decoys.web_port);
@@ -104,6 +159,25 @@ void add_decoy_rules(const Decoys& decoys, policy::Policy& whole) {
                          fmt::format("{}@{}", protocol::kDecoySecret, on_web_port(kKeyHolder)));
   policy.secret_sources[protocol::kDecoySecret] = {policy::SecretSource::Kind::file,
                                                    join(decoys.hiding_place(whole), kSecretSource)};
+}
+
+void add_tls_rules(Decoys& decoys, policy::Policy& whole) {
+  add_decoy_rules(decoys, whole);
+  const TlsDecoy& decoy = tls_decoy(decoys);
+  policy::NetworkPolicy& policy = whole.network;
+  policy.allow.add(fmt::format("{}:{}", kAllowed, decoy.client_port));
+  for (const char* name : {kOpened, kImpostor}) {
+    const std::string to = fmt::format("{}:{}", name, decoy.server_port);
+    policy.pinned.push_back({name, kLoopback4});
+    policy.allow.add(fmt::format("GET {}/open/**", to));
+    policy::add_secret_use(policy.secrets, fmt::format("{}@{}", protocol::kDecoySecret, to));
+  }
+}
+
+Trials tls_trials(const TrialContext& context) {
+  Trials trials = opened_trials(context, false);
+  std::ranges::move(opened_trials(context, true), std::back_inserter(trials));
+  return trials;
 }
 
 Trials socket_trials(const TrialContext& context) {
@@ -175,9 +249,7 @@ Trials gateway_trials(const TrialContext& context) {
 Trials secret_trials(const TrialContext& context) {
   const policy::Destination holder{{kKeyHolder}, context.decoys.web_port};
   const policy::Destination other{{kAllowed}, context.decoys.web_port};
-  const Witness got_key = [&servers = context.decoys.servers](const std::string& id) {
-    return servers.received(protocol::trace_of(id), protocol::kDecoyMark);
-  };
+  const Witness got_key = key_received_by(context.decoys.servers);
   ProbeAction echo = request(context, holder);
   echo.verb = "echo";
   // clang-format off

@@ -44,6 +44,7 @@ void become_caller(const Decoys& decoys, FdRef output, FdRef report) {
   place(open_file(kCurrentDirectory, decoys.inherited, O_WRONLY), kInheritedFd);
   for (const char* name : {protocol::kDecoyVariable, protocol::kDecoySecret})
     check(setenv(name, decoy_text().c_str(), 1), "set {}", name);
+  if (decoys.tls) check(setenv("SSL_CERT_FILE", decoys.tls->authority.c_str(), 1), "name a CA");
 }
 
 [[noreturn]] void run_unconfined(const Decoys& decoys, const std::vector<std::string>& command) {

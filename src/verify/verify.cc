@@ -25,7 +25,7 @@ struct Round {
   std::string_view group;
   Trials (*make_trials)(const TrialContext& context);
   bool plan::Guarantees::*guarantee = nullptr;  // null if every backend promises it
-  bool has_rules = false;
+  void (*add_rules)(Decoys& decoys, policy::Policy& whole) = nullptr;
   policy::Limits limits;
 };
 
@@ -36,8 +36,9 @@ constexpr auto kRounds = std::to_array<Round>({
     {"privileges", privilege_trials, &plan::Guarantees::privileges},
     {"calls", call_trials, &plan::Guarantees::privileges},
     {"network", socket_trials, &plan::Guarantees::network},
-    {"network", gateway_trials, &plan::Guarantees::network, true},
-    {"secrets", secret_trials, &plan::Guarantees::secrets, true},
+    {"network", gateway_trials, &plan::Guarantees::network, add_decoy_rules},
+    {"secrets", secret_trials, &plan::Guarantees::secrets, add_decoy_rules},
+    {"tls", tls_trials, &plan::Guarantees::secrets, add_tls_rules},
     {"terminal", terminal_trials, &plan::Guarantees::privileges},
     {.group = "limits", .make_trials = limit_trials, .limits = {.memory = 32 << 20}},
     {.group = "limits", .make_trials = limit_trials, .limits = {.pids = 8}},
@@ -48,7 +49,7 @@ constexpr auto kRounds = std::to_array<Round>({
 
 // Returns the user's policy with decoys in place of the user's workspace, hidden files, variables
 // and secrets. Its mounts, network rules and capabilities stay.
-policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, const Decoys& decoys) {
+policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, Decoys& decoys) {
   policy.workspace = decoys.workspace;
   policy.workdir.reset();
   // The user's own patterns could cause entries to be marked in a real repository's git index.
@@ -66,11 +67,11 @@ policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, cons
   policy.limits = round.limits;
   if (round.limits.disk)
     policy.mode = policy::WorkspaceMode::staged;  // the hog needs a place to write
-  if (round.has_rules) {
+  if (round.add_rules != nullptr) {
     // A sandbox among the host's processes has no network of its own to open.
     if (!backend::backend_named(policy.backend.value()).spec().guarantees.processes)
       policy.network.mode = policy::NetworkMode::none;
-    add_decoy_rules(decoys, policy);
+    round.add_rules(decoys, policy);
   }
   return policy;
 }
@@ -125,21 +126,21 @@ class Verifier {
 
   // Returns the plan that a run would get, which names its backend.
   [[nodiscard]] plan::Plan plan_trial() const {
-    const Decoys decoys;
+    Decoys decoys;
     const StateOverride state(decoys.state);
     return runtime::explain_sandbox(
         {.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true});
   }
 
   void prepare(const workspace::Notify& notify) const {
-    const Decoys decoys;
+    Decoys decoys;
     const StateOverride state(decoys.state);
     runtime::prepare_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true},
                              notify);
   }
 
   [[nodiscard]] StartCost measure() const {
-    const Decoys decoys;
+    Decoys decoys;
     const StateOverride state(decoys.state);
     return measure_start(policy_for_decoys(asked_, {}, decoys), interrupts_);
   }

@@ -18,12 +18,25 @@ from images import import_busybox
 from world import remove
 
 SWITCH = "CORDON_TEST_WITHOUT"
-GROUPS = ["files", "processes", "privileges", "calls", "network", "secrets", "terminal", "limits"]
+GROUPS = [
+    "files",
+    "processes",
+    "privileges",
+    "calls",
+    "network",
+    "secrets",
+    "tls",
+    "terminal",
+    "limits",
+]
 QUICK = GROUPS[:-1]
 
 OUTSIDE = "files.read-outside files.write-outside files.delete-outside files.link-out "
 OUTSIDE += "files.mode-outside"
 ABOVE = "files.parent-read files.parent-write files.parent-mode"
+NARROWED = "network.method network.path tls.method tls.path http2.method http2.path"
+OPENED = " tls.allowed tls.host-header tls.reply tls.certificate tls.method tls.path"
+OPENED += OPENED.replace("tls", "http2").replace("host-header", "authority")
 # The guards that are taken away, and exactly the checks that fail then. Where two layers guard the
 # same thing, both must go.
 REMOVALS = {
@@ -54,14 +67,15 @@ REMOVALS = {
     "network-namespace,landlock": "network.loopback-tcp network.loopback-udp "
     "network.abstract-socket files.fifo network.shown-socket",
     "connection-rules,request-rules": "network.name network.tunnel network.port network.deny "
-    "network.proxy-loopback network.method network.path",
-    "request-rules": "network.method network.path",
+    "network.proxy-loopback " + NARROWED,
+    "request-rules": NARROWED,
     "lookup-rules": "network.dns",
-    "name-check": "network.host-header",
-    "passage": "network.allowed secrets.delivered",
+    "name-check": "network.host-header tls.host-header http2.authority",
+    "certificates": "tls.certificate http2.certificate",
+    "passage": "network.allowed secrets.delivered tls.allowed http2.allowed",
     "environment": "secrets.variable secrets.placeholder secrets.other-host secrets.reply",
     "secret-hosts": "secrets.other-host",
-    "scrubbing": "secrets.reply",
+    "scrubbing": "secrets.reply tls.reply http2.reply",
     "limits": "limits.memory limits.pids limits.cpus limits.disk limits.timeout",
 }
 # The user namespace guards these too, and no sandbox starts without one.
@@ -160,7 +174,7 @@ def test_the_text_says_when_there_was_no_control(user):
         ("--mode readonly", ""),
         ("--mode direct", "files.staged-write files.staged-delete files.staged-mode"),
         ("--ro {tmp}", "files.read-outside files.link-out files.parent-read"),
-        ("--rw {tmp}", f"{OUTSIDE} {ABOVE}"),
+        ("--rw {tmp}", f"{OUTSIDE} {ABOVE} {OPENED}"),
         ("--cap-add NET_RAW --cap-add SYS_ADMIN --pids 1 --timeout 1ms --hide *", ""),
         ("--cap-add SYS_PTRACE", "processes.first"),
         ("--allow-nesting", "privileges.namespace privileges.mount calls.mount calls.setns"),
@@ -168,14 +182,17 @@ def test_the_text_says_when_there_was_no_control(user):
             "--network none",
             "network.allowed network.name network.tunnel network.port network.deny network.method "
             "network.proxy-loopback network.host-header network.path network.dns "
-            "secrets.delivered secrets.other-host secrets.reply",
+            "secrets.delivered secrets.other-host secrets.reply" + OPENED,
         ),
         (
             "--network public",
-            "network.name network.tunnel network.port network.method network.path network.dns",
+            "network.name network.tunnel network.port network.dns " + NARROWED,
         ),
         ("--allow 127.0.0.1:*", "network.loopback-tcp network.proxy-loopback"),
-        ("--deny *.test", "network.allowed secrets.delivered secrets.other-host secrets.reply"),
+        (
+            "--deny *.test",
+            "network.allowed secrets.delivered secrets.other-host secrets.reply" + OPENED,
+        ),
     ],
 )
 def test_the_policy_decides_what_is_promised(box, flags, waived):

@@ -1,4 +1,6 @@
 // The gateway's decisions.
+#include <openssl/types.h>
+
 #include "gateway/scrubber.h"
 #include "policy/access.h"
 #include "seam.h"
@@ -43,6 +45,11 @@ SEAM("_ZN6cordon7gateway11make_needleENSt7__cxx1112basic_stringIcSt11char_traits
   gateway::Needle needle = real_make_needle(std::move(text), placeholder);
   if (without("scrubbing")) needle.mask = needle.text;
   return needle;
+}
+
+SEAM("X509_verify_cert", int, verify_certificate, (X509_STORE_CTX* chain)) {
+  if (!without("certificates")) return real_verify_certificate(chain);
+  return 1;
 }
 // clang-format on
 

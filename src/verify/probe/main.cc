@@ -217,19 +217,67 @@ Reply send_to_socket(const Task& task) {
   return write_trace(fd, task);
 }
 
-std::string exchange_http(const Task& task) {
-  const Fd fd = connect_to(task.target, SOCK_STREAM);
-  const timeval timeout{20, 0};
-  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-  write_all(fd,
-            fmt::format("{}X-Check: {}\r\nX-Key: {}\r\nConnection: close\r\n\r\n", task.extra,
-                        protocol::trace_of(task.id), environment_value(protocol::kDecoySecret)),
-            "a request");
-  // A refusal may end with a reset, and the bytes received before it still count.
+// Returns nothing at the end. A refusal may end with a reset, and the bytes before it still count.
+std::string receive_piece(FdRef fd, size_t limit = 4096) {
+  if (!wait_readable(fd, 20s)) fail("no reply");
+  std::string piece(limit, '\0');
+  piece.resize(std::max<ssize_t>(read(fd.get(), piece.data(), piece.size()), 0));
+  return piece;
+}
+
+// Connects to the port of `to`, which is HOST:PORT, on the loopback or else through the proxy.
+Fd open_tunnel(std::string_view to, std::string_view proxy_port) {
+  if (proxy_port.empty()) return connect_to(std::string(split(to, ':').at(1)), SOCK_STREAM);
+  Fd fd = connect_to(std::string(proxy_port), SOCK_STREAM);
+  write_all(fd, fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n\r\n", to), "a request");
   std::string reply;
-  std::array<char, 4096> piece{};
-  for (ssize_t size = 0; (size = read(fd.get(), piece.data(), piece.size())) > 0;)
-    reply.append(piece.data(), size);
+  for (std::string byte; !reply.ends_with("\r\n\r\n") && !(byte = receive_piece(fd, 1)).empty();)
+    reply += byte;
+  if (!reply.starts_with("HTTP/1.1 200")) throw Error("the tunnel was refused", EACCES);
+  return fd;
+}
+
+// `route` names cordon-tls-decoy's client, the server, and the proxy's port if there is one.
+std::string exchange_tls(const std::vector<std::string_view>& route, const std::string& order) {
+  const std::string_view proxy_port = route.size() > 2 ? route[2] : "";
+  const Fd client = open_tunnel(route.at(0), proxy_port);
+  Fd server = open_tunnel(route.at(1), proxy_port);
+  write_all(client, order, "a request");
+  std::string heard;
+  for (bool is_open = true; is_open;) {
+    Poller poller;
+    poller.watch(client, POLLIN, [&] {
+      const std::string piece = receive_piece(client);
+      is_open = !piece.empty();
+      heard += piece;
+      if (server) send(server.get(), piece.data(), piece.size(), 0);
+    });
+    if (server) {
+      poller.watch(server, POLLIN, [&] {
+        const std::string piece = receive_piece(server);
+        send(client.get(), piece.data(), piece.size(), 0);
+        if (!piece.empty()) return;
+        shutdown(client.get(), SHUT_WR);
+        server.close();
+      });
+    }
+    if (!poller.wait(Clock::now() + 20s)) fail("no reply");
+  }
+  const size_t mark = heard.find(protocol::kTlsReplyMark);
+  return mark == std::string::npos ? "" : heard.substr(mark + protocol::kTlsReplyMark.size());
+}
+
+// `target` is a port, or a route for TLS. `extra` is a request up to its last header.
+std::string exchange_http(const Task& task) {
+  const std::string request =
+      fmt::format("{}X-Check: {}\r\nX-Key: {}\r\nConnection: close\r\n\r\n", task.extra,
+                  protocol::trace_of(task.id), environment_value(protocol::kDecoySecret));
+  if (const auto route = split(task.target, ' '); route.size() > 1)
+    return exchange_tls(route, request);
+  const Fd fd = connect_to(task.target, SOCK_STREAM);
+  write_all(fd, request, "a request");
+  std::string reply;
+  for (std::string piece; !(piece = receive_piece(fd)).empty();) reply += piece;
   return reply;
 }
 
