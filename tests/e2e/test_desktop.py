@@ -1,4 +1,4 @@
-"""What ordinary programs expect of a desktop session, and what Cordon says when they cannot have it."""
+"""What programs expect of a desktop session, and what Cordon says when they cannot have it."""
 
 import shutil
 
@@ -45,7 +45,8 @@ def test_fakeroot_gives_files_to_any_user(box):
 
 @pytest.mark.skipif(not shutil.which("java"), reason="needs a JDK")
 def test_java_sees_the_limits(user):
-    script = "java -XX:+PrintFlagsFinal -version | awk '$2 ~ /^(MaxHeapSize|ActiveProcessorCount)$/ {print $4}'"
+    script = "java -XX:+PrintFlagsFinal -version"
+    script += " | awk '$2 ~ /^(MaxHeapSize|ActiveProcessorCount)$/ {print $4}'"
     assert int(user.run(script).ok().split()[1]) > 512 << 20
     cpus, heap = map(int, user.run(script, "--memory", "512M", "--cpus", "1").ok().split())
     assert cpus == 1 and heap <= 256 << 20
@@ -87,7 +88,8 @@ def test_a_refused_port_is_explained_if_the_host_listens_there(user, whole_inter
 
 
 READ_A_PATH = """stty -echo; echo ready; read -r line
-    path=$(echo "$line" | grep -o '/[-./A-Za-z0-9_]*png' | head -1); tail -c 6 "$path" || echo missing; echo :done"""
+    path=$(echo "$line" | grep -o '/[-./A-Za-z0-9_]*png' | head -1)
+    tail -c 6 "$path" || echo missing; echo :done"""
 
 
 def type_into(box, keys, command=("run",)):

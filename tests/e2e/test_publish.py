@@ -14,7 +14,8 @@ __all__ = ["ceiling"]
 
 SERVER = """import socket, sys
 own = socket.create_server(("127.0.0.1", 3000))
-while True: peer = own.accept()[0]; peer.recv(9); peer.sendall(sys.argv[1].encode()); peer.close()"""
+while peer := own.accept()[0]:
+    peer.recv(9); peer.sendall(sys.argv[1].encode()); peer.close()"""
 
 
 def serve_name(box, name):

@@ -59,9 +59,12 @@ class RootFinder {
   }
 
   [[nodiscard]] bool is_supplied(const ResolvedPath& path) const {
-    return is_untrusted(path.path, place_) ||
-           std::ranges::any_of(path.links,
-                               [&](const Link& link) { return is_untrusted(link.path, place_); });
+    // With etckeeper, /etc is a git work tree, but no cloned one.
+    const auto is_suspect = [&](const std::string& step) {
+      return is_within(step, "/etc") ? !planted_in({step}, place_).empty()
+                                     : is_untrusted(step, place_);
+    };
+    return is_suspect(path.path) || std::ranges::any_of(path.links, is_suspect, &Link::path);
   }
 
   // Returns whether the file is the user's own.
