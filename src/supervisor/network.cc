@@ -58,7 +58,9 @@ Network::Network(const policy::Policy& policy, const plan::Place& place, const p
              .upstream = plan.network.upstream,
              .authority = std::move(authority),
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
-             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count())},
+             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count()),
+             .secret_milliseconds = static_cast<uint64_t>(policy_.secret_max_age.count()),
+             .secrets_fetched = static_cast<uint64_t>(Clock::now().time_since_epoch().count())},
       command_(command) {
   for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();
@@ -167,14 +169,17 @@ void Network::send_rules_to_guest(bool opens_gateway) {
   if (opens_gateway && streams_ != nullptr)
     bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
                     protocol::Bridge::Side::host);
+  const auto tap_sockets = static_cast<uint8_t>(new_tap_.size());
+  for (Fd& socket : std::exchange(new_tap_, {})) passed.push_back(std::move(socket));
   guest_->send(
       message::OpenNetwork{encoded(setup_.access), opens_gateway, plan_->filter.intercept_connects,
-                           streams_ != nullptr, is_redirected_},
+                           streams_ != nullptr, tap_sockets},
       std::move(passed));
 }
 
 void Network::watch(Poller& poller) {
   approvals_->watch(poller);
+  refetcher_.watch(poller);
   if (login_) login_->watch(poller);
   if (bridge_) bridge_->watch(poller);
   if (reports_) {
@@ -245,6 +250,7 @@ void Network::receive_reports() {
     switch (event.kind) {
       case protocol::GatewayEvent::Kind::question: handle_question(event); break;
       case protocol::GatewayEvent::Kind::sending: note_upload(event.about); break;
+      case protocol::GatewayEvent::Kind::refetch: refetch(event); break;
       case protocol::GatewayEvent::Kind::cut: note_cut(event.about); break;
       case protocol::GatewayEvent::Kind::ping:
         answer({.ticket = protocol::GatewayAnswer::kPong, .ping = event.ticket});
@@ -252,6 +258,24 @@ void Network::receive_reports() {
       default: record(event);
     }
   }
+}
+
+void Network::refetch(const protocol::GatewayEvent& request) {
+  refetcher_.start(*plan_, request.detail, [this, request](const std::string& fetched) {
+    const std::string value = fetched.size() < kMaxPacketSize - 64 ? fetched : "";
+    conceal_from_debug_log(value);
+    for (size_t index = 0; index < setup_.secret_values.size() && !value.empty(); ++index) {
+      if (setup_.access.secrets.at(index).name == request.detail)
+        setup_.secret_values[index] = value;
+    }
+    if (value.empty()) {
+      record({.about = {.is_denial = false,
+                        .why = {fmt::format(
+                            "the command of the secret {} has failed, so its old value stays",
+                            request.detail)}}});
+    }
+    answer({.ticket = request.ticket, .piece = value});
+  });
 }
 
 void Network::note_upload(const protocol::Incident& about) {
@@ -276,7 +300,8 @@ void Network::pause(bool is_paused) {
 
 void Network::record(const protocol::GatewayEvent& event) {
   log_->network(event);
-  if (event.kind != protocol::GatewayEvent::Kind::refused) return;
+  const bool is_unswapped = event.kind == protocol::GatewayEvent::Kind::unswapped;
+  if (event.kind != protocol::GatewayEvent::Kind::refused && !is_unswapped) return;
   protocol::Incident incident = event.about;
   if (!rules_.ceiling().admits(incident.why)) incident.why = {incident.why.reason};
   incidents_.add(incident);
@@ -354,11 +379,11 @@ void Network::check_command(const std::string& line, protocol::CommandId asker,
 }
 
 void Network::start_redirecting(std::vector<std::string>& remarks) {
+  if (plan_->machine) return;  // it has had a tap since its boot
   // A guest that passes no descriptors runs on another kernel.
   if (streams_ == nullptr) {
     try {
-      redirect_connections();
-      is_redirected_ = true;
+      new_tap_ = tap_running_jail();
       return;
     } catch (const Error& error) {
       debug("connections are not redirected: {}", error.what());

@@ -13,6 +13,7 @@
 #include "supervisor/incidents.h"
 #include "supervisor/live_rules.h"
 #include "supervisor/published_ports.h"
+#include "supervisor/secret_refetcher.h"
 #include "sys/helper.h"
 #include "sys/process.h"
 
@@ -45,7 +46,8 @@ class Network {
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
   [[nodiscard]] std::optional<Clock::time_point> due() const {
-    return earliest(approvals_->due(), login_ ? login_->due() : std::nullopt);
+    return earliest(earliest(approvals_->due(), refetcher_.due()),
+                    login_ ? login_->due() : std::nullopt);
   }
   void note(const message::Blocked& blocked);
 
@@ -72,6 +74,9 @@ class Network {
   [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
   [[nodiscard]] reply::WholePolicy whole_policy() const { return rules_.whole(); }
 
+  [[nodiscard]] const std::vector<std::string>& secret_values() const {
+    return setup_.secret_values;
+  }
   // Throws if one of `texts` holds the value of a secret.
   void check_free_of_secrets(const std::vector<std::string>& texts) const;
 
@@ -97,6 +102,7 @@ class Network {
   void note_upload(const protocol::Incident& about);
   void note_cut(const protocol::Incident& incident);
   void handle_question(const protocol::GatewayEvent& question);
+  void refetch(const protocol::GatewayEvent& request);
   void answer(const protocol::GatewayAnswer& answer);
   // If that is not possible, adds a notice for the user to `remarks`.
   void start_redirecting(std::vector<std::string>& remarks);
@@ -118,6 +124,7 @@ class Network {
   RunLog* log_ = nullptr;
   Callbacks callbacks_;
   std::optional<Approvals> approvals_;
+  SecretRefetcher refetcher_;
   std::optional<state::SharedLogin> login_;
 
   std::string gateway_program_;
@@ -130,7 +137,7 @@ class Network {
   std::optional<Helper> resolver_;
   std::optional<Helper> gateway_;
   Incidents incidents_;
-  bool is_redirected_ = false;
+  std::vector<Fd> new_tap_;  // until it is sent to the guest
   bool is_closing_ = false;
   Clock::time_point uploading_until_;
   unsigned upload_reports_ = 0;
