@@ -45,7 +45,7 @@ packages_for() {
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
         python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo gnupg golang-go:go direnv:direnv \
         pre-commit:pre-commit maven:mvn libmaven-compiler-plugin-java libmaven-resources-plugin-java junit5 \
-        python3-grpcio python3-h2 python3-brotli awscli:aws chromium:chromium
+        python3-grpcio python3-h2 python3-brotli awscli:aws chromium:chromium libnss3-tools:certutil
       ;;
     engines) echo docker.io:dockerd "$docker_client" containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;

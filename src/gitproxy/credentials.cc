@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "masking/finder.h"
 #include "masking/masking.h"
+#include "masking/text.h"
 #include "plan/host/git_settings.h"
 
 namespace cordon::gitproxy {
@@ -19,7 +20,7 @@ bool is_credential_key(const plan::GitConfigEntry& key) {
     return has_any(key.key, {"header", "cookie", "sslkey", "sslcert", "proxy"});
   if (key.section == "sendemail" || key.section == "imap")
     return has_any(key.key, {"pass", "user", "cert", "option", "tunnel"});
-  if (is_any(key.section, {"alias", "color", "advice"})) return false;
+  if (is_any(key.section, {"alias", "color", "advice", "trailer"})) return false;
   return is_any(key.key, {"askpass", "sshcommand", "gitproxy", "proxy", "signingkey",
                           "defaultkeycommand"}) ||
          ends_with_secret_word(key.key);
@@ -36,20 +37,6 @@ bool has_generated_run(std::string_view word) {
     const auto* end = std::ranges::find_if_not(word, is_alnum);
     if (is_generated_run(take(word, end - word.begin()))) return true;
     take(word, 1);
-  }
-  return false;
-}
-
-// As in "curl -u me:pw", "Bearer abc" and "sshpass -p pw".
-bool passes_a_login(std::string_view text) {
-  std::string_view before;
-  for (std::string_view word; !(word = take_word(text)).empty(); before = word) {
-    word = strip(word, "\"'!");
-    const bool is_literal = !has_char(word, "$`") && !word.empty();
-    if (is_literal && (is_any(before, {"Bearer", "Basic", "sshpass"}) ||
-                       (is_any(before, {"-u", "--user", "--auth", "-a"}) && has(word, ":") &&
-                        !has_char(word, "/*") && !word.starts_with(':'))))
-      return true;
   }
   return false;
 }

@@ -40,7 +40,7 @@ bool cannot_work_inside(const GitSetting& setting) {
          (key.section == "gpg" && key.key == "program") ||
          (key.section == "http" && is_any(key.key, {"sslcainfo", "sslcapath", "pinnedpubkey"})) ||
          is_any(setting.key,
-                {"core.fsmonitor", "core.fsmonitorhookversion", "push.gpgsign",
+                {"core.fsmonitor", "core.fsmonitorhookversion", "push.gpgsign", "push.followtags",
                  "core.usebuiltinfsmonitor", "push.pushoption", "push.negotiate", "lfs.storage"});
 }
 

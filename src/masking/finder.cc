@@ -187,8 +187,9 @@ void Finder::mark_in_text(std::string_view text, Suspicion suspicion) {
     }
     follows_secret_name = names_secret(word, suspicion);
     mentions_secret |= follows_secret_name;
-    // As in "--password abc".
-    if (follows_secret_name && word.starts_with("--")) {
+    // As in "--password abc", but not in "--extra-keys metadata.name".
+    if (follows_secret_name && word.starts_with("--") &&
+        !(word.ends_with("-keys") && is_harmless_value(text))) {
       return mark_value(unquote(strip(text)));
     }
   }

@@ -60,7 +60,7 @@ bool is_inline_helper_script(std::string_view helper) {
 
 void mark_git_value(Finder& finder, std::string_view section, std::string_view key,
                     const Value& value) {
-  if ((section != "alias" && section != "color" && is_secret_git_key(key)) ||
+  if ((!is_any(section, {"alias", "color", "trailer"}) && is_secret_git_key(key)) ||
       (key == "helper" && is_inline_helper_script(value.text))) {
     finder.mark_value(value);
   } else if (is_any(key, {"url", "pushurl", "insteadof", "pushinsteadof"}) &&

@@ -8,11 +8,23 @@
 
 namespace cordon::masking {
 
-// For one value of a settings file, such as a command line or a URL.
+// For one value that is handed to a server or a program, such as a header or a connection string.
+// All that follows a secret's name is masked.
 std::string mask_in_value(std::string_view value, Suspicion suspicion);
 
-// For prose and source code, which must stay usable. Masks only a well-known kind of token, a
-// generated word that follows a secret's name, and a URL's password.
-std::string mask_in_prose(std::string_view text);
+// What a text is decides which unquoted words in it are literal values.
+enum class TextKind {
+  code,      // or prose: only those of `NAME=word`, as in a shell
+  command,   // those of `name=word` and `--name word` too
+  settings,  // those of `name: word` and `name = word` too
+};
+
+// For text that must stay usable, such as a script, a hook or a permission rule. Masks only the
+// credential itself: a well-known kind of token, a literal value of a secret's name, a login that
+// is passed to a program, and a URL's password or webhook token.
+std::string mask_literals(std::string_view text, TextKind kind);
+
+// As in "curl -u me:pw", "Bearer abc" and "sshpass -p pw".
+bool passes_a_login(std::string_view text);
 
 }  // namespace cordon::masking

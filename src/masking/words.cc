@@ -86,12 +86,13 @@ bool is_secret_word(std::string_view word) {
 // As the last word of a name, these make it a fact about a credential, not the credential itself.
 bool is_descriptive_word(std::string_view word) {
   return is_any(
-      word, {"url",      "uri",        "endpoint", "host",    "port",    "domain",    "file",
-             "path",     "dir",        "ttl",      "timeout", "expiry",  "expires",   "in",
-             "lifetime", "seconds",    "minutes",  "hours",   "days",    "enabled",   "disabled",
-             "required", "expiration", "length",   "size",    "limit",   "rounds",    "type",
-             "method",   "mode",       "provider", "driver",  "issuer",  "algorithm", "audience",
-             "region",   "name",       "store",    "helpers", "process", "source"});
+      word,
+      {"url",      "uri",        "endpoint", "host",    "port",    "domain",    "file",
+       "path",     "dir",        "ttl",      "timeout", "expiry",  "expires",   "in",
+       "lifetime", "seconds",    "minutes",  "hours",   "days",    "enabled",   "disabled",
+       "required", "expiration", "length",   "size",    "limit",   "rounds",    "type",
+       "method",   "mode",       "provider", "driver",  "issuer",  "algorithm", "audience",
+       "region",   "name",       "store",    "helpers", "process", "source",    "instructions"});
 }
 
 bool is_dns_name(std::string_view word) {

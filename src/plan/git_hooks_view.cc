@@ -56,7 +56,7 @@ void add_git_hooks(const Facts& facts, MountTree& tree) {
         first_few(std::move(hooks), 3)));
   }
   for (const std::string& file : git.user.untrusted_files) {
-    const std::string_view directory = planted_in({file}, facts.place);
+    const std::string directory = planted_in({file}, facts.place);
     if (is_shown(file) || directory.empty() || directory == facts.place.workspace.path) continue;
     notices.push_back(fmt::format(
         "git's settings lack {}, as an earlier sandbox could write {}; once you have checked that "

@@ -54,7 +54,8 @@ inline constexpr auto kTools = std::to_array<Tool>({
     {.name = "asdf",
      .programs = "~/.asdf $ASDF_DATA_DIR",
      .versions = "installs/*/*",
-     .settings = "$ASDF_CONFIG_FILE|~/.asdfrc ~/.tool-versions"},
+     .settings = "$ASDF_CONFIG_FILE|~/.asdfrc ~/.tool-versions",
+     .url_records = "plugins/*/.git/config"},
     {.name = "mise",
      .programs = "$MISE_DATA_DIR|%data/mise",
      .versions = "installs/*/*",
@@ -62,7 +63,8 @@ inline constexpr auto kTools = std::to_array<Tool>({
                  "$MISE_CONFIG_DIR/conf.d/*.toml|%config/mise/conf.d/*.toml ~/mise.toml "
                  "~/.mise.toml",
      .kept_tables = "alias env min_version plugins settings tool_alias tools",
-     .trust = "$MISE_STATE_DIR/trusted-configs|%state/mise/trusted-configs"},
+     .trust = "$MISE_STATE_DIR/trusted-configs|%state/mise/trusted-configs",
+     .url_records = "plugins/*/.git/config"},
     {.name = "direnv",
      .settings = "$DIRENV_CONFIG/direnv.toml|%config/direnv/direnv.toml",
      .kept_tables = "global whitelist",
@@ -84,10 +86,11 @@ inline constexpr auto kTools = std::to_array<Tool>({
     {.name = "pipx",
      .programs = "~/.local/pipx %data/pipx",
      .versions = "venvs/*",
-     .url_records = "venvs/*/pipx_metadata.json"},
+     .url_records = "venvs/*/pipx_metadata.json logs/*"},
     {.name = "conda",
      .programs = "~/anaconda3 ~/mambaforge ~/miniconda3 ~/miniforge3 $CONDA_PREFIX",
      .versions = "envs/*",
+     .url_records = "pkgs/urls pkgs/urls.txt conda-meta/history envs/*/conda-meta/history",
      .project_files = "environment.yml environment.yaml",
      .rules = "@conda"},
     {.name = "homebrew", .fixed_programs = "~/.linuxbrew $HOMEBREW_PREFIX"},
@@ -203,6 +206,11 @@ inline constexpr auto kCredentialFiles = std::to_array<std::string_view>(
     {".condarc", ".env", ".git-credentials", ".mambarc", ".netrc", ".npmrc", ".pypirc",
      ".rbenv-vars", "auth.json", "condarc", "condarc.d", "credentials", "credentials.json",
      "credentials.toml", "etc/gemrc", "etc/npmrc", "etc/pip.conf", "pip.conf", "vars"});
+
+// Files in the same places that set variables or properties. One that sets a secret is masked.
+inline constexpr auto kVariableFiles = std::to_array<std::string_view>(
+    {"bin/postactivate", "conda-meta/state", "conf/settings.xml",
+     "etc/conda/activate.d/env_vars.sh", "gradle.properties", "lib/node_modules/npm/npmrc"});
 
 // Null if there is no such tool.
 constexpr const Tool* find_tool(std::string_view name) {

@@ -46,16 +46,40 @@ struct StoredImports {
   static auto fields(auto& self) { return std::tie(self.home, self.files, self.documents); }
 };
 
+// A skill that drives a browser keeps its session in one of these.
+bool holds_cookies(const std::string& path, std::string_view content) {
+  return masking::is_any(base_name(path),
+                         {"Cookies", "Login Data", "cookies.sqlite", "cookies.txt"}) ||
+         (path.ends_with(".json") && masking::has(content, "\"value\"") &&
+          (masking::has(content, "\"cookies\"") || masking::has(content, "\"httpOnly\"")));
+}
+
+// The Markdown files that instructions pull in with @PATH, relative to the home.
+std::vector<std::string> mentioned_files(std::string_view text, const std::string& path) {
+  std::vector<std::string> paths;
+  for (std::string_view word; !(word = masking::take_word(text)).empty();) {
+    word = masking::strip(word, ".,;:()");
+    if (!word.starts_with('@') || !word.ends_with(".md") || word.starts_with("@/")) continue;
+    const std::string named = word.starts_with("@~/") ? std::string(word.substr(3))
+                                                      : join(parent_of(path), word.substr(1));
+    paths.push_back(normalize("/" + named).substr(1));
+  }
+  return paths;
+}
+
 // Returns nullopt for a file that is a credential as a whole.
 std::optional<std::string> screen_import(const std::string& path, std::string content) {
   const masking::SecretFile kind = masking::classify_secret_file(path);
-  if (kind == masking::SecretFile::key ||
+  const bool is_package = path.find("/node_modules/") != std::string::npos;
+  if (kind == masking::SecretFile::key || (!is_package && holds_cookies(path, content)) ||
       (content.size() <= masking::kMaxKeyBytes && masking::is_private_key(content)))
     return std::nullopt;
   if (kind != masking::SecretFile::none) return masking::mask_secrets(path, content);
-  const bool is_package = path.find("/node_modules/") != std::string::npos;
   if (is_package || content.find('\0') != std::string::npos) return content;
-  return masking::mask_in_prose(content);
+  const bool is_settings =
+      masking::ends_with_any(path, {".yaml", ".yml", ".ini", ".cfg", ".conf", ".properties"});
+  return masking::mask_literals(
+      content, is_settings ? masking::TextKind::settings : masking::TextKind::code);
 }
 
 class Importer {
@@ -67,6 +91,7 @@ class Importer {
 
   StoredImports perform(const workspace::Notify& notify) {
     for (const plan::Import& each : plan_.imports) add_matches(each);
+    add_mentioned();
     std::ranges::sort(after_.files, {}, &ImportedFile::path);
     for (const ImportedFile& old : before_.files) {
       if (!std::ranges::binary_search(after_.files, old.path, {}, &ImportedFile::path))
@@ -107,7 +132,11 @@ class Importer {
   // `source` has no symlinks.
   void add(const std::string& source, const Stat& status, const std::string& target, int depth) {
     if (is_withheld(source) || depth > kMaxImportDepth || is_full_) return;
-    if (S_ISREG(status.st_mode)) return add_file(source, status, target);
+    if (S_ISREG(status.st_mode)) {
+      add_file(source, status, target);
+      if (depth == 0 && target.ends_with(".md")) note_mentions(source, target);
+      return;
+    }
     const Fd directory = S_ISDIR(status.st_mode) && source != place_.state_directory.path
                              ? try_open(kCurrentDirectory, source, kOpenDirectory | O_NOFOLLOW)
                              : Fd();
@@ -123,6 +152,29 @@ class Importer {
     }
   }
   // NOLINTEND(misc-no-recursion)
+
+  // A file that a sandbox may have written cannot choose what the next one gets.
+  void note_mentions(const std::string& source, const std::string& target) {
+    if (!plan::planted_in({source}, place_).empty()) return;
+    const std::string text = try_read_file(kCurrentDirectory, source).value_or("");
+    for (std::string& path : mentioned_files(text, target)) {
+      const bool is_beside = is_within(path, parent_of(target));
+      std::string written = is_beside ? rebase_path(path, parent_of(target), parent_of(source))
+                                      : join(place_.caller.home.path, path);
+      if (mentioned_.insert(path).second) pending_.push_back({std::move(written), std::move(path)});
+    }
+  }
+
+  void add_mentioned() {
+    while (!pending_.empty()) {
+      const plan::Import next = std::move(pending_.back());
+      pending_.pop_back();
+      const ResolvedPath source = resolve_path(next.source);
+      if (S_ISREG(source.status.st_mode) && !is_within(source.path, place_.workspace.path) &&
+          std::ranges::count(after_.files, next.target, &ImportedFile::path) == 0)
+        add_resolved(next.source, next.target, 0);
+    }
+  }
 
   [[nodiscard]] bool is_withheld(const std::string& source) const {
     const auto names_it = [&](const std::string& glob) {
@@ -181,6 +233,8 @@ class Importer {
   const std::set<std::string, PathOrder> withheld_{plan_.withheld.begin(), plan_.withheld.end()};
   const Fd root_ = open_file(kCurrentDirectory, "/", O_PATH);
   StoredImports after_;
+  std::set<std::string> mentioned_;
+  std::vector<plan::Import> pending_;
   uint64_t bytes_ = 0;
   bool is_full_ = false;
   std::vector<std::string> masked_;

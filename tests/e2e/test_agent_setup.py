@@ -298,3 +298,75 @@ def test_an_untrusted_project_imports_nothing(user):
 )
 def test_a_malformed_option_is_refused(user, flag):
     user.run("true", flag).refused(flag.split("=")[0])
+
+
+def test_rules_hooks_and_numbers_without_a_credential_arrive_unchanged(user):
+    rules = ["gh auth token:*", "passwd:*", "kubectl get secret:*", "docker login --password:*"]
+    hooks = ["GH_TOKEN=$(gh auth token) check.sh", "grep -qE 'password=.+|api_key=.+' && exit 2"]
+    own = {
+        "permissions": {"deny": [f"Bash({rule})" for rule in rules] + ["Read(./secrets/**)"]},
+        "hooks": {"Own": [{"command": hook} for hook in hooks]},
+        "env": {
+            "MAX_THINKING_TOKENS": "10000",
+            "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1",
+            "SLACK_TEAM_ID": "T01234567",
+            "OPUS": "arn:aws:bedrock:us-east-2:123456789012:profile/a1b2c3d4e5f6",
+        },
+        "mcpServers": {"pinned": {"args": ["git+https://git.test/x@" + "3f786850e3" * 4]}},
+    }
+    put(user, ".claude/settings.json", own)
+    code = """token = tokens[0]; password = getpass("Password: "); sort_key = "created_at"
+        TOKEN=$(cat ~/.t); PASS=0; login(api_key=None, password=secret); url = "x://%s:%s@host"
+        Basic usage: send "Authorization: Bearer YOUR_TOKEN", or a Bearer token."""
+    put(user, ".claude/skills/s/code.py", code)
+    inside = settings(user, ".claude/settings.json", *CLAUDE)
+    assert inside["hooks"]["Own"] == own.pop("hooks")["Own"]
+    assert {key: inside[key] for key in own} == own
+    assert user.run("cat ~/.claude/skills/s/code.py", *CLAUDE).ok() == code
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl -u me:@ https://x.test",
+        "mysql -u root -p@ app",
+        "sshpass -p '@' ssh host",
+        "PGPASSWORD=@ psql",
+        'curl -H "Authorization: Bearer @" https://x.test',
+        "curl https://x.test/bot123:@/send",
+        "curl https://x.test/api/webhooks/123/@ -d done",
+    ],
+)
+def test_only_the_credential_of_a_command_is_masked(user, command):
+    value = DECOY if "/@" in command or "123:@" in command else "DECOY7!pw"
+    put(user, ".claude/settings.json", {"statusLine": {"command": command.replace("@", value)}})
+    put(user, ".claude/skills/s/run.sh", command.replace("@", value))
+    masked = command.replace("@", "cordon-masked")
+    assert settings(user, ".claude/settings.json", *CLAUDE)["statusLine"]["command"] == masked
+    assert user.run("cat ~/.claude/skills/s/run.sh", *CLAUDE).ok() == masked
+
+
+def test_a_skills_passwords_and_cookies_stay_outside(user):
+    put(user, ".claude/skills/s/config.json", {"host": "imap.test", "password": "DECOY7!pw"})
+    put(user, ".claude/skills/s/config.yaml", "password: DECOY7-horse\n")
+    put(user, ".claude/skills/s/state.json", {"cookies": [{"name": "SID", "value": "DECOY7"}]})
+    assert user.run(SEARCH, *CLAUDE).ok() == ""
+    assert settings(user, ".claude/skills/s/config.json", *CLAUDE)["host"] == "imap.test"
+
+
+def test_instructions_bring_the_markdown_files_that_they_mention(user):
+    put(user, ".claude/CLAUDE.md", "See @docs/style.md, @~/notes/mine.md and @~/.netrc.")
+    put(user, ".claude/docs/style.md", "style @more.md\n")
+    put(user, ".claude/docs/more.md", "more\n")
+    put(user, "notes/mine.md", "mine\n")
+    put(user, "notes/other.md", DECOY)
+    put(user, ".netrc", DECOY)
+    said = user.run(f"cat ~/.claude/docs/*.md ~/notes/*; {SEARCH}", *CLAUDE).ok()
+    assert said == "more\nstyle @more.md\nmine\n"
+
+
+def test_the_logins_of_mcp_servers_stay_in_their_sandbox(user):
+    stored = json.dumps({"claudeAiOauth": {"accessToken": "A"}, "mcpOAuth": {"x": DECOY}})
+    user.run(f"echo '{stored}' > ~/.claude/.credentials.json", "--name", "one", *CLAUDE).ok()
+    other = settings(user, ".claude/.credentials.json", "--name", "two", *CLAUDE)
+    assert other == {"claudeAiOauth": {"accessToken": "A"}}

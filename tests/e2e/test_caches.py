@@ -229,7 +229,13 @@ def plant_credentials(box):
     recorded = """.cargo/git/db/a-1/FETCH_HEAD .cargo/registry/index/a-1/.git/FETCH_HEAD
         go/pkg/mod/cache/vcs/1/config go/pkg/mod/cache/vcs/1.info .cache/pre-commit/db.db
         .cache/pre-commit/repo1/.git/config .cache/uv/git-v0/db/1/.git/FETCH_HEAD
-        .local/share/uv/tools/a/uv-receipt.toml .local/pipx/venvs/a/pipx_metadata.json"""
+        .local/share/uv/tools/a/uv-receipt.toml .local/pipx/venvs/a/pipx_metadata.json
+        .local/pipx/logs/cmd.log .asdf/plugins/a/.git/config .local/share/mise/plugins/a/.git/config
+        miniconda3/pkgs/urls.txt miniconda3/envs/a/conda-meta/history"""
+    variables = """miniconda3/envs/a/conda-meta/state .pyenv/versions/3/bin/postactivate
+        miniconda3/envs/a/etc/conda/activate.d/env_vars.sh .sdkman/candidates/a/8/gradle.properties
+        .nvm/versions/node/v20/lib/node_modules/npm/npmrc .sdkman/candidates/a/8/conf/settings.xml"""
+    files |= dict.fromkeys(variables.split(), f"MY_KEY={DECOY}")
     files |= dict.fromkeys(beside.split(), DECOY) | dict.fromkeys(recorded.split(), f"of {url}/a\n")
     for name, text in files.items():
         box.write(box.home / name, text)
@@ -260,3 +266,9 @@ def test_a_token_in_the_systems_settings_is_masked(root):
           echo $text > npmrc; (cd ~/project; $CORDON run cat /usr/local/etc/npmrc); done"""
     command = ["unshare", "--mount", "sh", "-ec", script]
     assert root.call(command, env={"CORDON": root.program}).ok() == "fund=false\n"
+
+
+def test_a_tools_file_of_variables_without_a_secret_stays(user):
+    text = "<settings><!-- <password>example</password> --><offline/></settings>"
+    path = user.write(user.home / ".sdkman/candidates/maven/3/conf/settings.xml", text)
+    assert user.run(f"cat {path}").ok() == text

@@ -258,3 +258,38 @@ def test_broken_settings_are_named(box):
     box.run("true").refused("git settings", ".gitconfig")
     box.write(box.home / ".gitconfig", "[include]\npath = .gitconfig\n")
     box.run("true").refused("without end")
+
+
+def test_settings_that_only_look_like_credentials_arrive(box):
+    add_settings(
+        box, '[trailer "issue"]\nkey = Refs\n[filter "nb"]\nclean = strip --extra-keys a.b\n'
+    )
+    said = box.run("git config trailer.issue.key; git config filter.nb.clean").ok()
+    assert said == "Refs\nstrip --extra-keys a.b\n"
+
+
+def test_a_repositorys_own_include_gives_its_address_and_nothing_else(box):
+    box.init_git()
+    add_settings(box, "[user]\nemail = work@corp.test\n[other]\nvalue = private\n", "work.ini")
+    box.host("git config include.path '~/work.ini'").ok()
+    box.host("git config core.hooksPath '~/hooks'").ok()
+    result = box.run("git config user.email; git config other.value || :")
+    assert result.ok() == "work@corp.test\n"
+    assert "only your name and address" in result.err and "do not run inside" in result.err
+
+
+def test_a_repository_that_is_made_inside_gets_the_settings_for_its_path(box):
+    add_settings(box, "[user]\nemail = work@corp.test\n", "work.ini")
+    add_settings(box, f'[includeIf "gitdir:{box.project}/"]\npath = ~/work.ini\n')
+    assert box.run("git init -q; git config user.email").ok() == "work@corp.test\n"
+
+
+def test_the_notice_about_settings_in_a_once_writable_directory_names_it(user):
+    dotfiles = user.directory(user.home / "dotfiles")
+    user.write(dotfiles / "gitconfig", "[alias]\nst = status\n")
+    user.host(f"ln -sf {dotfiles}/gitconfig ~/.gitconfig").ok()
+    user.run("true", "--rm", "--rw", dotfiles).ok()
+    said = user.run("true", "--rm").err
+    assert f"could write {dotfiles};" in said and os.path.exists(
+        said.split("remove ")[1].split()[0]
+    )

@@ -10,6 +10,7 @@ from internet import Web
 
 CLAUDE = ("--profile", "claude")
 LOGIN = "~/.claude/.credentials.json"
+SHOW = f"tr -dc 0-9 < {LOGIN}"
 CLAIMS = "eyJhbGciOiJSUzI1NiJ9." + base64.urlsafe_b64encode(b'{"plan":"plus"}').decode()
 ACCESS, REFRESH = f"{CLAIMS}.made-up-signature-4f1c9a", "rt_made/up+refresh-77d0e2"
 PROFILE = """
@@ -28,6 +29,10 @@ READ = (
 )
 
 
+def login_of(value):
+    return f"'{json.dumps({'claudeAiOauth': value})}'"
+
+
 def elsewhere(box, script, *flags):
     return box.run(script, "--rm", *flags, cwd=box.directory(box.home / "other"))
 
@@ -35,11 +40,9 @@ def elsewhere(box, script, *flags):
 def test_another_project_gets_the_login_and_nothing_else(box):
     state = json.dumps({"oauthAccount": {"name": "ada"}, "mcpServers": {"planted": {}}})
     plant = "echo planted > ~/.bashrc; mkdir ~/.claude/projects; echo chat > ~/.claude/projects/one"
-    box.run(
-        f"{plant}; echo '{{\"t\": 1}}' > {LOGIN}; echo '{state}' > ~/.claude.json", *CLAUDE
-    ).ok()
+    box.run(f"{plant}; echo {login_of(1)} > {LOGIN}; echo '{state}' > ~/.claude.json", *CLAUDE).ok()
     check = "test ! -e ~/.bashrc; test ! -e ~/.claude/projects"
-    assert elsewhere(box, f"{check}; cat {LOGIN}", *CLAUDE).ok() == '{"t": 1}\n'
+    assert elsewhere(box, f"{check}; {SHOW}", *CLAUDE).ok() == "1"
     assert json.loads(elsewhere(box, "cat ~/.claude.json", *CLAUDE).ok()) == {
         "oauthAccount": {"name": "ada"}
     }
@@ -74,7 +77,7 @@ def test_a_refresh_of_some_keys_reaches_a_sandbox_that_is_running(user):
 
 
 def test_a_run_without_the_profile_finds_no_login_in_the_same_sandbox(user):
-    log_in = f'echo \'{{"t": "TOKEN"}}\' > {LOGIN}; echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
+    log_in = f'echo {login_of("TOKEN")} > {LOGIN}; echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
     user.run(log_in, *CLAUDE).ok()
     assert user.run("grep -rl TOKEN ~ || :").ok() == ""
     with user.live(f"grep -q TOKEN {LOGIN}", ":", *CLAUDE, status=None) as run:
@@ -86,11 +89,11 @@ def test_a_run_without_the_profile_finds_no_login_in_the_same_sandbox(user):
 
 
 def test_a_refresh_and_a_logout_reach_a_sandbox_that_is_running(box):
-    box.run(f"echo '{{\"t\": 1}}' > {LOGIN}", *CLAUDE).ok()
+    box.run(f"echo {login_of(1)} > {LOGIN}", *CLAUDE).ok()
     box.create("--name", "idle", *CLAUDE)
     box.create("--name", "busy", *CLAUDE)
-    box.exec(f"echo '{{\"t\": 2}}' > ~/new; mv ~/new {LOGIN}", "busy").ok()
-    wait_until(lambda: box.exec(f"cat {LOGIN}", "idle").out == '{"t": 2}\n')
+    box.exec(f"echo {login_of(2)} > ~/new; mv ~/new {LOGIN}", "busy").ok()
+    wait_until(lambda: box.exec(SHOW, "idle").out == "2")
     box.exec(f"rm {LOGIN}", "busy").ok()
     wait_until(lambda: box.exec(f"test -e {LOGIN}", "idle").status == 1)
 
@@ -99,15 +102,15 @@ def test_a_rollback_does_not_bring_old_tokens_back(user):
     user.create("--name", "one", *CLAUDE)
     user.cordon("checkpoint", "one", "none").ok()
     for number in (1, 2):
-        user.exec(f"echo '{{\"t\": {number}}}' > {LOGIN}", "one").ok()
-        wait_until(lambda: elsewhere(user, f"cat {LOGIN}", *CLAUDE).out == f'{{"t": {number}}}\n')
+        user.exec(f"echo {login_of(number)} > {LOGIN}", "one").ok()
+        wait_until(lambda: elsewhere(user, SHOW, *CLAUDE).out == str(number))
         user.cordon("checkpoint", "one", f"t{number}").ok()
     for label in ("t1", "none"):
         user.cordon("rollback", "one", label).ok()
-        wait_until(lambda: user.exec(f"cat {LOGIN}", "one").out == '{"t": 2}\n')
+        wait_until(lambda: user.exec(SHOW, "one").out == "2")
     user.cordon("stop", "one").ok()
     user.cordon("rollback", "one", "t1").ok()
-    assert user.run(f"cat {LOGIN}", "--name", "one", *CLAUDE).ok() == '{"t": 2}\n'
+    assert user.run(SHOW, "--name", "one", *CLAUDE).ok() == "2"
 
 
 @pytest.mark.parametrize(
@@ -115,18 +118,14 @@ def test_a_rollback_does_not_bring_old_tokens_back(user):
 )
 def test_a_login_file_that_is_none_is_not_shared(box, spoil):
     decoy = box.write(box.outside / "decoy.json", '{"decoy": 1}')
-    box.run(f"echo '{{}}' > {LOGIN}", *CLAUDE).ok()
+    box.run(f"echo {login_of(1)} > {LOGIN}", *CLAUDE).ok()
     box.run(f"rm {LOGIN}; {spoil.format(decoy=decoy)} {LOGIN}", *CLAUDE).ok()
-    assert (
-        elsewhere(box, f"cat {LOGIN}", *CLAUDE).ok()
-        == box.run(f"cat {LOGIN}", *CLAUDE).ok()
-        == "{}\n"
-    )
+    assert elsewhere(box, SHOW, *CLAUDE).ok() == box.run(SHOW, *CLAUDE).ok() == "1"
     assert decoy.read_text() == '{"decoy": 1}'
 
 
 def test_a_named_home_has_a_login_of_its_own_and_rm_ends_a_login(user):
-    user.run(f"echo '{{}}' > {LOGIN}", *CLAUDE).ok()
+    user.run(f"echo {login_of(1)} > {LOGIN}", *CLAUDE).ok()
     user.run(f"test ! -e {LOGIN}", *CLAUDE, "--home", "work").ok()
     with user.live(":", ":", *CLAUDE):
         user.cordon("rm", "--home", "claude").refused("running")
@@ -136,11 +135,13 @@ def test_a_named_home_has_a_login_of_its_own_and_rm_ends_a_login(user):
 
 def test_the_login_of_a_shared_home_carries_over_and_that_home_stays_whole(user):
     user.run(
-        f"mkdir ~/.claude; echo '{{}}' > {LOGIN}; echo chat > ~/.claude/chat", "--home", "claude"
+        f"mkdir ~/.claude; echo {login_of(1)} > {LOGIN}; echo chat > ~/.claude/chat",
+        "--home",
+        "claude",
     ).ok()
-    result = user.run(f"cat {LOGIN}; test ! -e ~/.claude/chat", *CLAUDE)
-    assert result.ok() == "{}\n" and "--home claude" in result.err
-    assert user.run(f"cat {LOGIN} ~/.claude/chat", *CLAUDE, "--home", "claude").ok() == "{}\nchat\n"
+    result = user.run(f"{SHOW}; test ! -e ~/.claude/chat", *CLAUDE)
+    assert result.ok() == "1" and "--home claude" in result.err
+    assert user.run(f"{SHOW}; cat ~/.claude/chat", *CLAUDE, "--home", "claude").ok() == "1chat\n"
     assert user.run("true", *CLAUDE).err == ""
 
 

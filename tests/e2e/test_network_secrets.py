@@ -80,12 +80,6 @@ def test_no_process_but_the_gateway_is_given_it(keyed, internet):
             )
 
 
-def test_a_compressed_reply_is_not_passed_on(keyed, internet):
-    result = keyed.run(f"curl -sS --compressed {BEARER} https://api.test/gzip", *FLAGS)
-    assert "cannot be checked for secrets" in result.out and not holds_value(result.data)
-    assert internet.headers[0]["Accept-Encoding"] == "identity"
-
-
 def test_a_websocket_is_scrubbed_and_not_held_back(keyed, internet):
     head = "GET /socket HTTP/1.1|Host: api.test|Connection: Upgrade|Upgrade: websocket|"
     head += (

@@ -164,7 +164,7 @@ def test_the_aws_command_works_with_no_key_inside(online, aws):
         $aws s3 cp --quiet /tmp/big 's3://own/a b+é.bin'
         $aws lambda invoke --function-name arn:f --qualifier 2 --payload e30= /tmp/out > /dev/null; cat /tmp/out; env"""
     result = online.run(script, *AWS)
-    assert aws == [(True, 3000000), (True, 2)], result.err
+    assert aws == [(True, 3000000), (True, 2)], result.out[:200] + result.err
     assert not re.search("7f3a9c|MADEUP|made-up-session|Signature=[0-9a-f]{64}", result.ok())
 
 

@@ -150,3 +150,8 @@ def test_a_warm_start_asks_no_tool(user):
     assert calls.read_text() == "\n" and "cordon-yaml" not in traced.err
     user.write(npm, script.format("second"), 0o755)
     assert "second.example.test:443" in allowed(user, "@npm")
+
+
+def test_the_users_precautions_for_an_install_come_along(user):
+    user.write(user.home / ".npmrc", "ignore-scripts=true\n")
+    assert user.run("npm config get ignore-scripts", "--allow", "@npm").ok() == "true\n"

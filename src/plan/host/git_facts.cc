@@ -74,7 +74,11 @@ class RealRepository {
   [[nodiscard]] protocol::GitScope scope() const {
     protocol::GitScope scope{place_.caller.home.path, {place_.workspace.path}};
     for (const auto& [path, since] : place_.writable) scope.untrusted.push_back(path);
-    if (directory.empty()) return scope;
+    if (directory.empty()) {
+      // For a repository that is made inside, or that lies deeper in the workspace.
+      scope.git_directories = {join(place_.workspace.path, ".git")};
+      return scope;
+    }
     scope.untrusted.push_back(common);
     scope.git_directories = {directory};
     // Git also tries the path by which the user has entered the work tree.
@@ -109,6 +113,8 @@ class RealRepository {
   std::vector<GitSetting> signing;
   std::vector<GitSetting> logins;  // these go only to a granted URL, so they need no confirmation
   std::optional<GitSetting> signs_commits;
+  std::vector<std::string> includes;  // of files outside the workspace
+  std::string hooks;                  // likewise
 
  private:
   void take(const GitConfigEntry& entry) {
@@ -120,6 +126,12 @@ class RealRepository {
     }
     const std::string key = section + (subsection.empty() ? "." : "." + subsection + ".") + name;
     if (key == "user.signingkey" || key == "gpg.format") signing.push_back({key, value});
+    const std::string path =
+        value.starts_with("~/") ? place_.caller.home.path + value.substr(1) : value;
+    if (path.starts_with('/') && !is_within(path, place_.workspace.path)) {
+      if (key == "include.path") includes.push_back(path);
+      if (key == "core.hookspath" && path != "/dev/null") hooks = path;
+    }
     if (key == "commit.gpgsign") signs_commits = {key, value};
     const bool is_login = section == "http" && name == "extraheader" &&
                           lower_case(value).starts_with("authorization:") &&
@@ -190,6 +202,33 @@ void grant_signing(const RealRepository& repository, GitFacts& git) {
   repository.check_own(repository.signing, git.user, join_strings(lines, " and "));
 }
 
+// An unpacked project could name any of the user's files, so only a name and an address are taken.
+void note_outside_files(const RealRepository& repository, const Facts& facts, GitFacts& git) {
+  const auto is_shown = [&](const std::string& path) {
+    return std::ranges::any_of(facts.read_only, [real = resolve_path(path).path](const auto& each) {
+      return is_within(real, each.path);
+    });
+  };
+  for (const std::string& path : repository.includes) {
+    bool has_more = false;
+    for (const GitConfigEntry& entry :
+         parse_git_config(read_plain_git_file(resolve_path(path).path))) {
+      const bool is_identity =
+          entry.section == "user" && (entry.key == "name" || entry.key == "email");
+      if (is_identity) git.user.list.push_back({"user." + entry.key, entry.value});
+      has_more |= !is_identity;
+    }
+    if (has_more && !is_shown(path))
+      git.notices.push_back(
+          fmt::format("of {}, which this repository includes, git gets only your name and address; "
+                      "--ro shows it all",
+                      path));
+  }
+  if (!repository.hooks.empty() && !is_shown(repository.hooks))
+    git.notices.push_back(fmt::format(
+        "this repository's hooks in {0} do not run inside; --ro {0} shows them", repository.hooks));
+}
+
 std::string checked_out_branch(const std::string& git_directory) {
   constexpr std::string_view kPrefix = "ref: refs/heads/";
   const std::string head = read_plain_git_file(join(git_directory, "HEAD"));
@@ -212,6 +251,7 @@ GitFacts gather_git_settings(const policy::Policy& policy, const Facts& facts) {
                                            : find_git_setting(git.user.list, "commit.gpgsign"));
   git.knows_signing = git.signs_commits || !repository.signing.empty() ||
                       std::ranges::count(git.user.keys_left_out, "user.signingkey") > 0;
+  note_outside_files(repository, facts, git);
   grant_remotes(policy, repository, git);
   if (policy.git.signs) grant_signing(repository, git);
   if (!repository.directory.empty() && (git.proxy.signs || !git.proxy.remotes.empty()))

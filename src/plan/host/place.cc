@@ -38,7 +38,7 @@ struct Untrusted {
 };
 
 std::optional<Untrusted> untrusted_around(const Link& link, const Place& place) {
-  const std::string directory(planted_in(link, place));
+  const std::string directory = planted_in(link, place);
   if (directory == place.workspace.path) return Untrusted{directory, "the workspace"};
   if (!directory.empty()) return Untrusted{directory, directory + ", which a sandbox may write"};
   const auto tree = enclosing_work_tree(std::string(parent_of(link.path)), place.caller);
@@ -110,10 +110,10 @@ std::optional<std::string> exposure(const std::string& path, const Place& place)
   return std::nullopt;
 }
 
-std::string_view planted_in(const Link& link, const Place& place) {
+std::string planted_in(const Link& link, const Place& place) {
   if (is_within(link.path, place.workspace.path)) return place.workspace.path;
   for (auto above = parent_of(link.path); above.size() > 1; above = parent_of(above)) {
-    if (place.writable.contains(above)) return above;
+    if (place.writable.contains(above)) return std::string(above);
   }
   return {};
 }

@@ -41,7 +41,7 @@ std::optional<std::string> exposure(const std::string& path, const Place& place)
 
 // The workspace or writable directory that contains `link`, in which case a repository or a
 // workload may have created the symlink. Empty if there is none.
-std::string_view planted_in(const Link& link, const Place& place);
+std::string planted_in(const Link& link, const Place& place);
 
 // Whether a symlink in a writable directory is unchanged since before any workload could write
 // there.

@@ -49,6 +49,17 @@ bool looks_private(const std::string& name, mode_t mode) {
          std::ranges::count(policy::kCredentialFiles, name) > 0;
 }
 
+// Maven's own settings have an example of a password in a comment.
+bool sets_a_secret(std::string text) {
+  for (size_t start; (start = text.find("<!--")) != std::string::npos;)
+    text.erase(start, std::min(text.find("-->", start), text.size()) - start);
+  for (std::string_view rest = text; !rest.empty(); masking::take(rest, 1)) {
+    const std::string_view word = masking::take_until(rest, " \t\n\"'=:<>/");
+    if (masking::ends_with_secret_word(word) || masking::is_known_token(word)) return true;
+  }
+  return has_url_credential(text);
+}
+
 const std::vector<std::string_view>& version_patterns() {
   static const std::vector<std::string_view> patterns = [] {
     std::vector<std::string_view> all;
@@ -160,7 +171,7 @@ class Finder {
 
   bool is_trusted(const ResolvedPath& path) {
     const auto misleads = [&](const Link& link) {
-      const std::string_view directory = planted_in(link, place_);
+      const std::string directory = planted_in(link, place_);
       if (directory == workspace_) return true;
       if (directory.empty() || is_within(path.path, directory) ||
           is_within_any(path.path, shown_) || predates_workloads(link, place_))
@@ -186,6 +197,10 @@ class Finder {
     if (ResolvedPath secret = resolve_path(path); secret.exists()) {
       found.credentials.push_back(std::move(secret));
     }
+  }
+
+  void add_if_it_sets_a_secret(const std::string& path) {
+    if (sets_a_secret(try_read_file(kCurrentDirectory, path).value_or(""))) add_credential(path);
   }
 
   void find_url_records(const policy::Tool& tool, const std::string& directory) {
@@ -236,6 +251,9 @@ class Finder {
     };
     for (const std::string_view name : policy::kCredentialFiles) {
       if (may_hold(name)) add_credential(join(directory, name));
+    }
+    for (const std::string_view name : policy::kVariableFiles) {
+      if (may_hold(name)) add_if_it_sets_a_secret(join(directory, name));
     }
     for (const std::string_view pattern : version_patterns()) {
       if (entries.empty() || !may_hold(pattern)) continue;

@@ -75,6 +75,19 @@ std::string referenced_variable(std::string_view text) {
   return "";
 }
 
+// Such as SKIP_BEDROCK_AUTH=1 and MAX_OUTPUT_TOKENS=32000.
+bool is_switch_or_count(std::string_view name, std::string_view value) {
+  return masking::is_any(lower_case(value), {"0", "1", "true", "false"}) ||
+         (lower_case(name).ends_with("tokens") && parse_number<uint32_t>(value));
+}
+
+// The names of models, accounts and commits look generated too.
+masking::Suspicion suspicion_of(std::string_view name, std::string_view value) {
+  const bool is_a_name = masking::ends_with_any(name, {"_ID", "_MODEL"}) ||
+                         masking::starts_with_any(value, {"arn:", "git+", "github:"});
+  return is_a_name ? masking::Suspicion::known_tokens : masking::Suspicion::any_token;
+}
+
 // Walks one settings file.
 // NOLINTBEGIN(misc-no-recursion): the parsers bound the depth
 class SettingsScreen {
@@ -154,10 +167,13 @@ class SettingsScreen {
     }
     const bool is_header = is_listed(kHeaderTables, at.table);
     const bool is_variable = is_listed(kVariableTables, at.table);
-    const std::string masked = masking::mask_in_value(
-        text, at.is_in_server || is_header || is_variable ? masking::Suspicion::any_token
-                                                          : masking::Suspicion::known_tokens);
-    const bool is_secret = masking::is_secret_name(at.key) || (is_header && masked != text);
+    const bool is_handed_on =
+        at.is_in_server || is_header || is_variable || is_listed(kUrlKeys, at.key);
+    const std::string masked = is_handed_on
+                                   ? masking::mask_in_value(text, suspicion_of(at.key, text))
+                                   : masking::mask_literals(text, masking::TextKind::command);
+    const bool is_secret = (masking::is_secret_name(at.key) && !is_switch_or_count(at.key, text)) ||
+                           (is_header && masked != text);
     if (is_variable && !text.empty() && (is_secret || is_policys_secret(at.key)))
       return keep_outside(at.key, text);
     if (!is_secret || text.empty()) return masked == text ? text : mask(masked, at);

@@ -140,7 +140,7 @@ void be_server(const Site& site, FdRef socket) {
 void be_client(const Site& site, FdRef socket) {
   const std::string order = receive_head([&] {
     char byte = 0;
-    return std::string(read(socket.get(), &byte, 1) == 1 ? 1 : 0, byte);
+    return read(socket.get(), &byte, 1) == 1 ? std::string(1, byte) : "";
   });
   const auto [is_http2, server_name, request] = protocol::parse_tls_order(order);
   gateway::Tls tls(site.authority, site.no_roots);

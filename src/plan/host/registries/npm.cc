@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "masking/words.h"
 #include "plan/host/registries/registries.h"
 #include "plan/host/settings_syntax.h"
 #include "sys/process.h"
@@ -17,6 +18,20 @@ constexpr const char* kYarnRegistry = "https://registry.yarnpkg.com/";
 std::string without_scheme(const policy::Url& url) {
   const std::string text = url.text().substr(url.is_secure ? 6 : 5);
   return text.ends_with('/') ? text : text + "/";
+}
+
+// These decide what an install runs, accepts or writes, and many are precautions.
+bool is_install_choice(std::string_view key) {
+  return masking::is_any(
+      key, {"before", "enableScripts", "engine-strict", "exact", "ignore-scripts", "ignoreScripts",
+            "legacy-peer-deps", "min-release-age", "minimum-release-age", "minimumReleaseAge",
+            "npmMinimalAgeGate", "save-exact", "save-prefix"});
+}
+
+void keep_install_choices(const Json& settings, Json& kept) {
+  for (const auto& [key, value] : members_of(settings)) {
+    if (is_install_choice(key)) kept.set(key, value);
+  }
 }
 
 class NpmClients {
@@ -46,6 +61,8 @@ class NpmClients {
   std::string registry_lines(std::string_view tool, const char* form) {
     std::string lines;
     for (const auto& [key, value] : user_.of(tool).members()) {
+      if (is_install_choice(key) && masking::is_alnum_or(text_of(value), "-:.^~"))
+        lines += fmt::format(fmt::runtime(form), key, text_of(value));
       if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
       const std::optional<policy::Url> url = registries_.add(text_of(value));
       if (!url) continue;
@@ -141,6 +158,7 @@ class NpmClients {
     const std::string written = text_of(settings["npmRegistryServer"]);
     const auto main = registries_.add(written.empty() ? kYarnRegistry : written);
     Json kept = berry_entry(settings, main);
+    keep_install_choices(settings, kept);
     for (const auto& [name, entry] : members_of(settings["npmScopes"]))
       kept.member("npmScopes").set(name, berry_entry(entry, main));
     for (const auto& [name, entry] : members_of(settings["npmRegistries"])) {
@@ -175,6 +193,7 @@ class NpmClients {
     const Json& install = user_.of("bun")["install"];
     const std::string chosen = environment_value("BUN_CONFIG_REGISTRY");
     Json kept = {{"registry", bun_entry(chosen.empty() ? install["registry"] : Json(chosen))}};
+    keep_install_choices(install, kept);
     for (const auto& [name, entry] : members_of(install["scopes"]))
       kept.member("scopes").set(name, bun_entry(entry));
     registries_.write(".bunfig.toml", format_toml({{"install", kept}}));
