@@ -26,7 +26,8 @@ PACKAGES = 500
 TOKEN_READER = """
 import ssl, statistics, sys, time, urllib.request
 reply = urllib.request.urlopen(sys.argv[1], context=ssl._create_unverified_context())
-print(statistics.median(time.monotonic_ns() - int(line[6:]) for line in reply if line.strip()) / 1e9)
+delays = [time.monotonic_ns() - int(line[6:]) for line in reply if line.strip()]
+print(statistics.median(delays) / 1e9)
 """
 
 

@@ -17,7 +17,7 @@ def daily_users_files() -> dict[str, str]:
         files[f".claude/{'agents' if number % 4 == 0 else 'commands'}/{number}.md"] = prose
     rules = [f"Bash(make target-{number}:*)" for number in range(40)]
     files[".claude/settings.json"] = json.dumps({"permissions": {"allow": rules}}, indent=2)
-    project = {"allowedTools": [], "lastCost": 1.5} | {f"metric{each}": each for each in range(30)}
+    project = {"allowedTools": [], **{f"metric{each}": each for each in range(30)}}
     state = {
         "mcpServers": {"docs": {"type": "http", "url": "https://docs.example.test/mcp"}},
         "projects": {f"/work/project-{number}": project for number in range(50)},

@@ -5,7 +5,6 @@ Both record what reaches them.
 """
 
 import base64
-import gzip
 import hashlib
 import http.server
 import json
@@ -177,9 +176,6 @@ class Web(http.server.BaseHTTPRequestHandler):
                 yield bytes([byte])
 
         self.chunks(slowly())
-
-    def on_gzip(self):
-        self.reply(gzip.compress(self.key), Content_Encoding="gzip")
 
     def on_events(self):
         def events():

@@ -78,7 +78,8 @@ def test_the_copy_follows_the_host_and_keeps_the_sandboxs_own_edits_until_then(b
 def test_no_link_that_the_sandbox_has_planted_redirects_an_import(box):
     put(box, ".claude/CLAUDE.md", "one\n")
     put(box, ".claude/agents/decoy", "one\n")
-    plant = f"cd ~/.claude; rm -r agents; ln -s {box.outside} agents; ln -sf {box.outside}/decoy CLAUDE.md"
+    plant = f"cd ~/.claude; rm -r agents; ln -s {box.outside} agents; "
+    plant += f"ln -sf {box.outside}/decoy CLAUDE.md"
     box.run(plant + "; chmod 0 .", *CLAUDE).ok()
     put(box, ".claude/CLAUDE.md", "two\n")
     put(box, ".claude/agents/decoy", "two\n")
@@ -142,8 +143,10 @@ def test_settings_are_merged_with_the_profiles_and_with_what_the_agent_stored(bo
 
 
 def test_toml_settings_keep_their_values(user):
-    text = 'model = "é😀\\n\\"\\\\"\nsandbox_mode = "read-only"\nratio = 1.0\nmodel_auto_compact_token_limit = 9\n'
-    text += '[features]\nown = true\n[projects."/a b.c"]\ntrust_level = "trusted"\n[[skills.config]]\npath = "x"\n'
+    text = 'model = "é😀\\n\\"\\\\"\nsandbox_mode = "read-only"\nratio = 1.0\n'
+    text += "model_auto_compact_token_limit = 9\n"
+    text += '[features]\nown = true\n[projects."/a b.c"]\ntrust_level = "trusted"\n'
+    text += '[[skills.config]]\npath = "x"\n'
     put(user, "moved/config.toml", text)
     result = user.run(
         "cat ~/.codex/config.toml",
@@ -256,10 +259,12 @@ def test_a_key_and_an_endpoint_in_the_settings_act_like_the_variables(online, in
 
 def test_codexs_ways_to_name_a_token_become_secrets(online, internet):
     text = '[mcp_servers.a]\nurl = "https://api.test/a"\nbearer_token_env_var = "A_TOKEN"\n'
-    text += f'[model_providers.b]\nbase_url = "https://other.test/v1"\nexperimental_bearer_token = "{DECOY}-b"\n'
+    text += f'[model_providers.b]\nbase_url = "https://other.test/v1"\n'
+    text += f'experimental_bearer_token = "{DECOY}-b"\n'
     put(online, ".codex/config.toml", text)
     script = f"""{SEARCH}; curl -fsS -H "Authorization: $A_TOKEN" https://api.test/
-        curl -fsS -H "Authorization: $(grep -o 'cordon-SERVER.*holder' ~/.codex/config.toml)" https://other.test/"""
+        key=$(grep -o 'cordon-SERVER.*holder' ~/.codex/config.toml)
+        curl -fsS -H "Authorization: $key" https://other.test/"""
     flags = ("--profile", "codex", "--allow", "api.test", "--allow", "other.test")
     assert online.run(script, *flags, env={"A_TOKEN": DECOY}).ok() == "hello\nhello\n"
     assert [each["Authorization"] for each in internet.headers] == [DECOY, f"{DECOY}-b"]

@@ -45,7 +45,8 @@ AGENT_CREDENTIALS = {
     ".gemini/.env": "GEMINI_API_KEY=DECOY",
     ".gemini/settings.json": SERVERS,
     ".local/share/opencode/auth.json": '{"openai": {"type": "api", "key": "DECOY"}}',
-    ".config/opencode/opencode.json": '{"mcp": {"a": {"type": "local", "command": ["false"], "environment": {"KEY": "DECOY"}}}}',
+    ".config/opencode/opencode.json": '{"mcp": {"a": {"type": "local", "command": ["false"], '
+    '"environment": {"KEY": "DECOY"}}}}',
     ".copilot/config.json": '{"copilotTokens": {"https://github.com:ada": "DECOY"}}',
     ".copilot/mcp-config.json": SERVERS,
     ".qwen/settings.json": '{"env": {"DASHSCOPE_API_KEY": "DECOY"}}',

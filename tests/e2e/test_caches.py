@@ -234,7 +234,8 @@ def plant_credentials(box):
         miniconda3/pkgs/urls.txt miniconda3/envs/a/conda-meta/history"""
     variables = """miniconda3/envs/a/conda-meta/state .pyenv/versions/3/bin/postactivate
         miniconda3/envs/a/etc/conda/activate.d/env_vars.sh .sdkman/candidates/a/8/gradle.properties
-        .nvm/versions/node/v20/lib/node_modules/npm/npmrc .sdkman/candidates/a/8/conf/settings.xml"""
+        .nvm/versions/node/v20/lib/node_modules/npm/npmrc
+        .sdkman/candidates/a/8/conf/settings.xml"""
     files |= dict.fromkeys(variables.split(), f"MY_KEY={DECOY}")
     files |= dict.fromkeys(beside.split(), DECOY) | dict.fromkeys(recorded.split(), f"of {url}/a\n")
     for name, text in files.items():

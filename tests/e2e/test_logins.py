@@ -77,7 +77,8 @@ def test_a_refresh_of_some_keys_reaches_a_sandbox_that_is_running(user):
 
 
 def test_a_run_without_the_profile_finds_no_login_in_the_same_sandbox(user):
-    log_in = f'echo {login_of("TOKEN")} > {LOGIN}; echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
+    log_in = f'echo {login_of("TOKEN")} > {LOGIN}; '
+    log_in += f'echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
     user.run(log_in, *CLAUDE).ok()
     assert user.run("grep -rl TOKEN ~ || :").ok() == ""
     with user.live(f"grep -q TOKEN {LOGIN}", ":", *CLAUDE, status=None) as run:
@@ -182,7 +183,8 @@ def test_the_sandbox_holds_sealed_tokens_that_only_their_hosts_get_opened(online
     assert stored["refresh_token"].startswith("rt_cordon-sealed-")
 
     internet.reset()
-    use = 'curl -fsS -H "Authorization: Bearer $(field access_token)" https://api.test/echo https://git.test/'
+    use = 'curl -fsS -H "Authorization: Bearer $(field access_token)" '
+    use += "https://api.test/echo https://git.test/"
     assert "made-up-signature" not in elsewhere(online, READ + use, *HELPER).ok()
     seen = [each["Authorization"] for each in internet.headers]
     assert seen == [f"Bearer {ACCESS}", f"Bearer {stored['access_token']}"]
@@ -191,7 +193,8 @@ def test_the_sandbox_holds_sealed_tokens_that_only_their_hosts_get_opened(online
 def test_a_refresh_is_opened_only_in_its_own_field_and_at_its_own_path(online, issuer):
     script = f"""{LOG_IN}; {READ} token=$(field refresh_token); at=https://other.test/oauth
         curl -fsS -d "refresh_token=$token&client_id=$token" $at/json
-        curl -fsS -H 'Transfer-Encoding: chunked' -H 'Expect: 100-continue' -d "{{\\"refresh_token\\": \\"$token\\"}}" $at/json
+        curl -fsS -H 'Transfer-Encoding: chunked' -H 'Expect: 100-continue' \\
+          -d "{{\\"refresh_token\\": \\"$token\\"}}" $at/json
         curl -sS -d "refresh_token=$token" $at/error
         curl -fsS -X PUT -d "refresh_token=$token" $at/../oauth/json --path-as-is"""
     said = online.run(script, *HELPER).ok()

@@ -57,7 +57,8 @@ def test_rules_apply_to_each_stream_of_one_connection(keyed, server):
     const ask = (headers) => new Promise((done) => c.request(headers, { endStream: true })
       .on("response", (reply) => done(reply[":status"])).resume());
     Promise.all([{ ":path": "/open/a" }, { ":path": "/closed" }, { ":path": "/open/../closed" },
-      { ":path": "/open/a", ":method": "DELETE" }, { ":path": "/open/a", ":authority": "other.test" },
+      { ":path": "/open/a", ":method": "DELETE" },
+      { ":path": "/open/a", ":authority": "other.test" },
       { ":path": "/open/a", "x-http-method-override": "PUT" }, { ":path": "/open/./b" }].map(ask))
       .then((all) => (console.log(all.join()), c.close()))"""
     result = node(
@@ -77,7 +78,8 @@ def test_rules_apply_to_each_stream_of_one_connection(keyed, server):
 
 def test_a_requests_trailers_pass_but_none_that_would_steer_it(keyed, server):
     code = """const s = c.request({ ":method": "POST" }, { waitForTrailers: true });
-    s.on("wantTrailers", () => s.sendTrailers({ sum: "1", "x-http-method": "PUT", key: authorization }));
+    s.on("wantTrailers", () =>
+      s.sendTrailers({ sum: "1", "x-http-method": "PUT", key: authorization }));
     s.on("end", () => c.close()).resume().end("body")"""
     node(keyed, code, server).ok()
     wait_until(lambda: server.seen)
@@ -86,18 +88,21 @@ def test_a_requests_trailers_pass_but_none_that_would_steer_it(keyed, server):
 
 def test_large_bodies_pass_in_both_directions(keyed, server):
     size = 96 << 20
-    script = f"head -c {size} /dev/zero | {CURL} -T - {server.url}/up; {CURL} {server.url}/flood/{size} | wc -c"
+    script = f"head -c {size} /dev/zero | {CURL} -T - {server.url}/up; "
+    script += f"{CURL} {server.url}/flood/{size} | wc -c"
     assert keyed.run(script, *SECRET).ok() == f"hello\n{size}\n"
     assert server.seen[0]["size"] == size
 
 
 def test_a_stream_that_nobody_reads_stalls_its_sender_and_no_other(keyed, server):
     code = """
-    const flood = c.request({ ":path": "/flood/1000000000" }), deaf = c.request({ ":path": "/deaf", ":method": "POST" });
+    const flood = c.request({ ":path": "/flood/1000000000" }),
+      deaf = c.request({ ":path": "/deaf", ":method": "POST" });
     let sent = 0;
     const pour = () => { while (sent < 1e9 && (sent += 65536, deaf.write(Buffer.alloc(65536)))); };
     deaf.on("drain", pour); pour(); c.on("connect", () => c.setLocalWindowSize(1 << 30));
-    setTimeout(() => c.request().on("data", (bytes) => { console.log(sent, `${bytes}`); flood.close(8); deaf.close(8);
+    setTimeout(() => c.request().on("data", (bytes) => {
+      console.log(sent, `${bytes}`); flood.close(8); deaf.close(8);
       setTimeout(process.exit, 100); }), 1000)"""
     sent, said = node(keyed, code, server).ok().split()
     assert int(sent) < 4 << 20 and said == "hello"
@@ -108,10 +113,12 @@ def test_a_stream_that_nobody_reads_stalls_its_sender_and_no_other(keyed, server
 def test_the_servers_resets_and_its_end_reach_the_client(keyed, server):
     code = """
     const ask = (path, more) => new Promise((done) => { let text = "";
-      const s = c.request({ ":path": path, ...more }).on("data", (bytes) => (text += bytes)).on("error", () => {});
+      const s = c.request({ ":path": path, ...more })
+        .on("data", (bytes) => (text += bytes)).on("error", () => {});
       s.on("close", () => done(`${text.trim()}:${s.rstCode}`)); });
     c.on("goaway", (code) => console.log("goaway", code));
-    (async () => console.log(await ask("/reset/7"), await ask("/early", { ":method": "POST" }), await ask("/bye")))()"""
+    (async () => console.log(await ask("/reset/7"),
+      await ask("/early", { ":method": "POST" }), await ask("/bye")))()"""
     assert sorted(node(keyed, code, server).ok().splitlines())[0] == ":7 early:0 hello:0"
     wait_until(lambda: server.seen)
     with keyed.start(
@@ -123,7 +130,8 @@ def test_the_servers_resets_and_its_end_reach_the_client(keyed, server):
 
 
 def test_an_upload_that_the_command_leaves_behind_is_delivered(keyed, server):
-    code = """c.request({ ":method": "POST" }).end(Buffer.alloc(500000), () => setTimeout(process.exit, 50))"""
+    code = """c.request({ ":method": "POST" }).end(Buffer.alloc(500000),
+        () => setTimeout(process.exit, 50))"""
     result = node(keyed, code, server)
     assert result.ok() == result.err == ""
     wait_until(lambda: server.seen)
@@ -139,7 +147,8 @@ def test_a_login_is_sealed(keyed, server):
         "--secret-from",
         f"L=login:api.test:{server.port}/oauth",
     )
-    script = f"curl -sS --http2 -d a=b {server.url}/oauth | tee /tmp/reply; curl -sS -d @/tmp/reply {server.url}/oauth"
+    script = f"curl -sS --http2 -d a=b {server.url}/oauth | tee /tmp/reply; "
+    script += f"curl -sS -d @/tmp/reply {server.url}/oauth"
     said = keyed.run(script, *flags).ok()
     assert said.count("cordon-sealed-") == 2 and "made-up" not in said
     wait_until(lambda: len(server.seen) == 2)

@@ -1,4 +1,4 @@
-"""Secrets and replies as real services have them: shapes, queries, signatures, expiry and encodings."""
+"""Secrets and replies of real services: shapes, queries, signatures, expiry and encodings."""
 
 import gzip
 import hashlib
@@ -111,7 +111,8 @@ def aws_signature(web, body, key):
         [web.command, path if "/s3/" in scope else quote(path), query, fields, names, digest]
     )
     key = f"AWS4{key}".encode()
-    text = f"AWS4-HMAC-SHA256\n{web.headers['X-Amz-Date']}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
+    digest = hashlib.sha256(request.encode()).hexdigest()
+    text = f"AWS4-HMAC-SHA256\n{web.headers['X-Amz-Date']}\n{scope}\n{digest}"
     for part in [*scope.split("/"), text]:
         key = hmac.digest(key, part.encode(), "sha256")
     return key.hex()
@@ -160,16 +161,19 @@ AWS += [
 
 @pytest.mark.slow
 def test_the_aws_command_works_with_no_key_inside(online, aws):
-    script = """head -c 3000000 /dev/zero > /tmp/big; aws="/usr/bin/aws --endpoint-url https://api.test"
+    script = """head -c 3000000 /dev/zero > /tmp/big;
+        aws="/usr/bin/aws --endpoint-url https://api.test"
         $aws s3 cp --quiet /tmp/big 's3://own/a b+é.bin'
-        $aws lambda invoke --function-name arn:f --qualifier 2 --payload e30= /tmp/out > /dev/null; cat /tmp/out; env"""
+        $aws lambda invoke --function-name arn:f --qualifier 2 --payload e30= /tmp/out > /dev/null;
+        cat /tmp/out; env"""
     result = online.run(script, *AWS)
     assert aws == [(True, 3000000), (True, 2)], result.out[:200] + result.err
     assert not re.search("7f3a9c|MADEUP|made-up-session|Signature=[0-9a-f]{64}", result.ok())
 
 
 def test_only_a_signature_made_with_the_placeholder_is_replaced(online, internet, aws):
-    curl = 'curl -sS --aws-sigv4 aws:amz:r:sts -H "X-Amz-Security-Token: $AWS_SESSION_TOKEN" -d abc https://api.test/own'
+    curl = 'curl -sS --aws-sigv4 aws:amz:r:sts -H "X-Amz-Security-Token: $AWS_SESSION_TOKEN" '
+    curl += "-d abc https://api.test/own"
     script = (
         f'{curl} -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" -H "Transfer-Encoding: chunked"'
     )
@@ -250,7 +254,8 @@ def test_a_compressed_reply_is_decoded_and_scrubbed(keyed, route, encoding):
         web.reply(body[: -3 if "cut" in web.path else None], Content_Encoding=encoding)
 
     route(serve)
-    script = f"{CURL} --compressed https://api.test/own https://api.test/own; {CURL} -0 https://api.test/own"
+    script = f"{CURL} --compressed https://api.test/own https://api.test/own; "
+    script += f"{CURL} -0 https://api.test/own"
     said = keyed.run(script, *SECRET).ok()
     assert len(said) == 3 * ((8 << 20) + 2 * len(VALUE)) and "7f3a9c" not in said
     assert keyed.run(f"{CURL} https://api.test/own/cut > /dev/null", *SECRET).status != 0
