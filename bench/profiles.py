@@ -17,7 +17,7 @@ def daily_users_files() -> dict[str, str]:
         files[f".claude/{'agents' if number % 4 == 0 else 'commands'}/{number}.md"] = prose
     rules = [f"Bash(make target-{number}:*)" for number in range(40)]
     files[".claude/settings.json"] = json.dumps({"permissions": {"allow": rules}}, indent=2)
-    project = {"allowedTools": [], **{f"metric{each}": each for each in range(30)}}
+    project = {f"metric{each}": each for each in range(32)}
     state = {
         "mcpServers": {"docs": {"type": "http", "url": "https://docs.example.test/mcp"}},
         "projects": {f"/work/project-{number}": project for number in range(50)},
@@ -31,7 +31,7 @@ def daily_users_files() -> dict[str, str]:
 
 def profile(world: World) -> None:
     before = os.environ["HOME"]
-    for name, files in (("an empty", {}), ("a full", daily_users_files())):
+    for name, files in {"an empty": {}, "a full": daily_users_files()}.items():
         home = Path(world.root, name.replace(" ", "-"))
         for path, text in (files | {"project/a.txt": ""}).items():
             (home / path).parent.mkdir(parents=True, exist_ok=True)

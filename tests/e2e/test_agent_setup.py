@@ -259,7 +259,7 @@ def test_a_key_and_an_endpoint_in_the_settings_act_like_the_variables(online, in
 
 def test_codexs_ways_to_name_a_token_become_secrets(online, internet):
     text = '[mcp_servers.a]\nurl = "https://api.test/a"\nbearer_token_env_var = "A_TOKEN"\n'
-    text += f'[model_providers.b]\nbase_url = "https://other.test/v1"\n'
+    text += '[model_providers.b]\nbase_url = "https://other.test/v1"\n'
     text += f'experimental_bearer_token = "{DECOY}-b"\n'
     put(online, ".codex/config.toml", text)
     script = f"""{SEARCH}; curl -fsS -H "Authorization: $A_TOKEN" https://api.test/

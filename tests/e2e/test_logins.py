@@ -78,7 +78,7 @@ def test_a_refresh_of_some_keys_reaches_a_sandbox_that_is_running(user):
 
 def test_a_run_without_the_profile_finds_no_login_in_the_same_sandbox(user):
     log_in = f'echo {login_of("TOKEN")} > {LOGIN}; '
-    log_in += f'echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
+    log_in += """echo '{"primaryApiKey": "TOKEN"}' > ~/.claude.json"""
     user.run(log_in, *CLAUDE).ok()
     assert user.run("grep -rl TOKEN ~ || :").ok() == ""
     with user.live(f"grep -q TOKEN {LOGIN}", ":", *CLAUDE, status=None) as run:
