@@ -31,7 +31,8 @@ def daily_users_files() -> dict[str, str]:
 
 def profile(world: World) -> None:
     before = os.environ["HOME"]
-    for name, files in {"an empty": {}, "a full": daily_users_files()}.items():
+    homes: dict[str, dict[str, str]] = {"an empty": {}, "a full": daily_users_files()}
+    for name, files in homes.items():
         home = Path(world.root, name.replace(" ", "-"))
         for path, text in (files | {"project/a.txt": ""}).items():
             (home / path).parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
 #include "gateway/http_message.h"
 
@@ -13,10 +14,11 @@ class BufferCharge {
   static constexpr size_t kBudget = size_t{512} << 20;
 
   BufferCharge() = default;
-  BufferCharge(const BufferCharge&) = delete;
+  BufferCharge(BufferCharge&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
   BufferCharge& operator=(const BufferCharge&) = delete;
   ~BufferCharge() { total() -= bytes_; }
 
+  [[nodiscard]] size_t size() const { return bytes_; }
   // Throws if that is more than before, and exceeds the budget.
   void set(size_t bytes) {
     if (bytes > bytes_ && total() - bytes_ + bytes > kBudget)

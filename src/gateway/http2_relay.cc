@@ -91,7 +91,11 @@ class Http2Relay {
         return relay_.client_.consume(id, bytes.size());
       exchange->request_bytes += bytes;
       exchange->request_unconsumed += bytes.size();
-      charge(*exchange);
+      try {
+        charge(*exchange);
+      } catch (const BadMessage& bad) {
+        return relay_.refuse(*exchange, Rejection::failed(relay_.to_, bad.what()));
+      }
       relay_.on_request_progress(exchange);
     }
 
@@ -123,6 +127,12 @@ class Http2Relay {
       if (exchange.outer == 0) exchange.phase = Phase::answered;
     }
 
+    void on_ping_answered() override {
+      for (const Http2StreamId id : std::exchange(relay_.needless_, {})) {
+        if (relay_.by_inner_.contains(id)) relay_.client_.reset(id, kNoError);
+      }
+    }
+
     Http2Session::Body next_body(Http2StreamId id) override {
       const Http2ExchangeRef exchange = relay_.find(relay_.by_inner_, id);
       return exchange ? relay_.next_of_reply(*exchange) : Http2Session::Body();
@@ -151,10 +161,11 @@ class Http2Relay {
     void on_data(Http2StreamId id, std::string_view bytes) override {
       const Http2ExchangeRef exchange = find(id);
       if (!exchange || !exchange->reply) return relay_.server_.consume(id, bytes.size());
-      exchange->reply->feed(std::string(bytes));
       exchange->reply_unconsumed += bytes.size();
-      charge(*exchange);
-      relay_.on_reply_progress(exchange);
+      relay_.attempt_reply(*exchange, [&] {
+        exchange->reply->feed(std::string(bytes));
+        relay_.on_reply_progress(exchange);
+      });
     }
 
     void on_end(Http2StreamId id) override {
@@ -196,6 +207,8 @@ class Http2Relay {
     }
 
     void on_going_away() override { relay_.client_.go_away(); }
+    // A client opens another connection at the limit, where a stream would only wait here.
+    void on_stream_limit(uint32_t count) override { relay_.client_.limit_streams(count); }
 
    private:
     // Null if the client no longer wants the reply.
@@ -215,21 +228,28 @@ class Http2Relay {
   }
 
   static void charge(Http2Exchange& exchange) {
-    exchange.buffered.set(exchange.request_bytes.size() +
-                          (exchange.reply ? exchange.reply->backlog() : 0));
+    exchange.buffered.set(exchange.request_bytes.size());
   }
 
   void drop_request(Http2Exchange& exchange) {
     if (exchange.inner != 0)
       client_.consume(exchange.inner, std::exchange(exchange.request_unconsumed, 0));
     exchange.request_bytes = {};
+    charge(exchange);
   }
 
-  // A reply may come before the whole request has been read.
+  // A reply may come before the whole request has been read. curl would drop a reply that came
+  // together with the reset, so that waits for the answer to a ping.
   void stop_needless_upload(const Http2Exchange& exchange) {
-    if (exchange.is_reply_sent && exchange.inner != 0 && exchange.outer == 0 &&
-        !exchange.is_request_whole)
-      client_.reset(exchange.inner, kNoError);
+    if (!exchange.is_reply_sent || exchange.inner == 0 || exchange.outer != 0 ||
+        exchange.is_request_whole)
+      return;
+    // The rest of a short one is read and dropped.
+    const auto length = parse_number<size_t>(exchange.request.value("content-length"));
+    if (length && *length <= 1 << 20) return;
+    std::erase_if(needless_, [this](Http2StreamId id) { return !by_inner_.contains(id); });
+    needless_.push_back(exchange.inner);
+    client_.ping();
   }
 
   void drop_reply(Http2Exchange& exchange) {
@@ -257,7 +277,10 @@ class Http2Relay {
     const bool takes_trailers = request.count("te") > 0;
     enforce(to_, connection_.access().check_connection(to_));
     check_request_head(connection_.access(), to_, request);
-    if (unreachable_) throw Rejection(*unreachable_);
+    if (unreachable_) {
+      client_.go_away();  // so that a retry dials again
+      throw Rejection(*unreachable_);
+    }
     if (takes_trailers) request.set("te", "trailers");
     if (exchange->filter.emplace(connection_, to_, std::move(received), request)
             .whole_body_limit() == 0) {
@@ -357,7 +380,6 @@ class Http2Relay {
       server_.consume(
           exchange.reply_stream,
           std::exchange(exchange.reply_unconsumed, filter.backlog()) - filter.backlog());
-      charge(exchange);
       body.is_last = filter.is_done();
       if (body.is_last) body.trailers = std::move(exchange.reply_trailers);
     });
@@ -365,7 +387,8 @@ class Http2Relay {
   }
 
   Task<> pass_reply_on(Http2ExchangeRef exchange) {
-    co_await exchange->filter.value().note_status(exchange->reply_head.value().status);
+    RequestFilter& filter = exchange->filter.value();
+    if (filter.is_refusal(exchange->reply_head.value())) co_await filter.note_refusal();
     if (!exchange->reply_head || exchange->phase != Phase::forwarded) co_return;
     exchange->has_replied = true;
     client_.send_reply(exchange->inner, fields_of(*std::exchange(exchange->reply_head, {})),
@@ -501,7 +524,8 @@ class Http2Relay {
   const std::optional<Rejection> unreachable_;
   std::map<Http2StreamId, Http2ExchangeRef> by_inner_;
   std::map<Http2StreamId, Http2ExchangeRef> by_outer_;
-  std::deque<Http2ExchangeRef> ready_;  // for `advance`
+  std::deque<Http2ExchangeRef> ready_;   // for `advance`
+  std::vector<Http2StreamId> needless_;  // uploads that have been answered
   ClientSide client_side_{*this};
   ServerSide server_side_{*this};
   Http2Session client_{Http2Session::Role::server, client_side_};

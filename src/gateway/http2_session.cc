@@ -97,6 +97,11 @@ struct Http2Session::Callbacks {
       }
       if (ends_stream(frame)) self.handler_.on_end(frame->hd.stream_id);
       if (frame->hd.type == NGHTTP2_GOAWAY) self.handler_.on_going_away();
+      const bool is_answer = (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0;
+      if (frame->hd.type == NGHTTP2_PING && is_answer) self.handler_.on_ping_answered();
+      if (frame->hd.type == NGHTTP2_SETTINGS && !is_answer)
+        self.handler_.on_stream_limit(nghttp2_session_get_remote_settings(
+            self.session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS));
     });
   }
 
@@ -108,8 +113,10 @@ struct Http2Session::Callbacks {
 
   static int on_data(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t id,
                      const uint8_t* data, size_t size, void* user) {
-    return guarded(user,
-                   [&](Http2Session& self) { self.handler_.on_data(id, as_text(data, size)); });
+    return guarded(user, [&](Http2Session& self) {
+      nghttp2_session_consume_connection(self.session_, size);
+      self.handler_.on_data(id, as_text(data, size));
+    });
   }
 
   static int on_close(nghttp2_session* /*session*/, int32_t id, uint32_t error, void* user) {
@@ -172,7 +179,7 @@ Http2Session::Http2Session(Role role, Handler& handler) : role_(role), handler_(
   const Windows windows = role == Role::server ? kWindowsForClient : kWindowsForServer;
   const std::array<nghttp2_settings_entry, 3> settings = {
       {role == Role::server
-           ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMaxStreams}
+           ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kUsualStreams}
            : nghttp2_settings_entry{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, windows.stream},
        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHead}}};
@@ -249,12 +256,21 @@ void Http2Session::send_interim_reply(Http2StreamId id, const std::vector<Field>
 void Http2Session::resume(Http2StreamId id) { nghttp2_session_resume_data(session_, id); }
 
 void Http2Session::consume(Http2StreamId id, size_t count) {
-  if (count > 0) nghttp2_session_consume(session_, id, count);
+  if (count > 0) nghttp2_session_consume_stream(session_, id, count);
 }
 
 void Http2Session::reset(Http2StreamId id, uint32_t error) {
   nghttp2_submit_rst_stream(session_, NGHTTP2_FLAG_NONE, id, error);
 }
+
+void Http2Session::limit_streams(uint32_t count) {
+  const nghttp2_settings_entry limit{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
+                                     std::min(count, kMaxStreams)};
+  if (std::exchange(stream_limit_, limit.value) != limit.value)
+    nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, &limit, 1);
+}
+
+void Http2Session::ping() { nghttp2_submit_ping(session_, NGHTTP2_FLAG_NONE, nullptr); }
 
 void Http2Session::go_away() {
   nghttp2_submit_goaway(session_, NGHTTP2_FLAG_NONE,

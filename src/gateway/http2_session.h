@@ -29,6 +29,8 @@ enum Http2Error : uint32_t {
 class Http2Session {
  public:
   static constexpr uint32_t kMaxStreams = 256;
+  // RFC 9113 recommends that a server allow so many.
+  static constexpr uint32_t kUsualStreams = 100;
   static constexpr size_t kMaxFields = 1000;
   // A client may cut this many streams short at once, and then so many in each second. Newer
   // versions of nghttp2 have a slightly higher limit of their own.
@@ -50,7 +52,8 @@ class Http2Session {
     virtual ~Handler() = default;
     // `fields` include the pseudo-headers. They are empty if they were too large.
     virtual void on_fields(Http2StreamId id, std::vector<Field> fields, bool ends_stream) = 0;
-    // The peer may send more once the bytes are passed to `consume`.
+    // The peer may send more on this stream once the bytes are passed to `consume`. Other streams
+    // do not wait for that.
     virtual void on_data(Http2StreamId id, std::string_view bytes) = 0;
     virtual void on_end(Http2StreamId id) = 0;
     virtual void on_close(Http2StreamId id, uint32_t error) = 0;
@@ -59,6 +62,8 @@ class Http2Session {
     // All of this side's half of the stream has been handed to `take_output`.
     virtual void on_sent(Http2StreamId /*id*/) {}
     virtual void on_going_away() {}
+    virtual void on_stream_limit(uint32_t /*count*/) {}
+    virtual void on_ping_answered() {}
   };
 
   Http2Session(Role role, Handler& handler);
@@ -79,6 +84,8 @@ class Http2Session {
   void resume(Http2StreamId id);
   void consume(Http2StreamId id, size_t count);
   void reset(Http2StreamId id, uint32_t error);
+  void limit_streams(uint32_t count);
+  void ping();
   // Refuses further streams, and lets the open ones finish.
   void go_away();
   void terminate(uint32_t error);
@@ -101,6 +108,7 @@ class Http2Session {
     size_t sent = 0;
   };
   std::map<Http2StreamId, Outgoing> outgoing_;
+  uint32_t stream_limit_ = kUsualStreams;
   double resets_left_ = kResetBurst;
   Clock::time_point last_reset_ = Clock::now();
 };

@@ -45,6 +45,8 @@ class Exchange {
     } catch (const Rejection& thrown) {
       rejection = thrown;
     } catch (const BadMessage& bad) {
+      // A client stops an upload that has been answered.
+      if (has_replied_ && is_reply_over_) co_return false;
       rejection = Rejection::denied(fixed_.value_or(checked_.to), {bad.what()}, bad.code());
     }
     if (rejection) {
@@ -147,8 +149,8 @@ class Exchange {
     is_reply_over_ = true;
     client_.wake();
     if (!rejection) co_return;
-    if (std::exchange(has_replied_, true)) fail("{}", rejection->what());
     services_.report(rejection->incident);
+    if (std::exchange(has_replied_, true)) fail("{}", rejection->what());
     server_.abort();
     const std::string response = rejection->http_reply();
     co_await client_.write(response);
@@ -164,7 +166,7 @@ class Exchange {
       if (!has_reply) co_return client_.end_writing();
       const int status = reply.head().status;
       check_reply(reply);
-      co_await filter_->note_status(status);
+      if (filter_->is_refusal(reply.head())) co_await filter_->note_refusal();
       co_await relay_message(reply);
       if (!has_replied_) continue;
       is_switched_ = status == 101;

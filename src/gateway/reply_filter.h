@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "gateway/buffer_charge.h"
 #include "gateway/decoder.h"
 #include "gateway/http_message.h"
 #include "gateway/scrubber.h"
@@ -23,7 +24,7 @@ class ReplyFilter {
               bool has_body);
 
   // If true, `head` has no Content-Length any more.
-  [[nodiscard]] bool changes_length() const { return decoder_ || seal_; }
+  [[nodiscard]] bool changes_length() const { return changes_length_; }
   // If true, `next` gives nothing before `finish`, and then the whole body.
   [[nodiscard]] bool needs_whole_body() const { return seal_.has_value(); }
 
@@ -38,7 +39,11 @@ class ReplyFilter {
   void scrub_fields(std::vector<Field>& fields) const;
 
  private:
+  void choose_decoder(Head& head);
+  void choose_framing(const Head& head);
+  std::string next_piece();
   std::string next_plain();
+  std::string next_as_stored();
   std::string scrub(std::string plain);
   std::string seal_whole();
 
@@ -51,6 +56,14 @@ class ReplyFilter {
   std::string input_;
   size_t used_ = 0;
   std::string whole_;
+  // A file that is stored compressed passes as it is, while its content is checked.
+  struct Stored {
+    std::string held;         // of the file
+    std::string unconfirmed;  // of the content: the scrubber still holds these bytes back
+  };
+  std::optional<Stored> stored_;
+  BufferCharge buffered_;
+  bool changes_length_ = seal_.has_value();
   bool is_finished_ = false;
   bool is_done_ = false;
 };

@@ -75,7 +75,9 @@ Task<> RequestFilter::prepare(Head& request, std::string* body) {
 
 void RequestFilter::insert_secrets(Head& request, std::string* body, std::vector<Needle>& needles) {
   request.set("Accept-Encoding", "identity");
-  if (request.count("grpc-accept-encoding") > 0) request.set("grpc-accept-encoding", "identity");
+  for (const char* name : {"grpc-accept-encoding", "connect-accept-encoding"}) {
+    if (request.count(name) > 0) request.set(name, "identity");
+  }
   request.remove("sec-websocket-extensions");
   used_ = services_.secrets.insert(to_, request, needles);
   if (body != nullptr && signature_ && signature_->needs_body()) signature_->take_body(*body);
@@ -146,9 +148,13 @@ void RequestFilter::report(const Head& request) {
         {Kind::unswapped, {false, about.host, about.port, "", "", std::move(why)}});
 }
 
-// AWS refuses expired credentials with 400 or 403.
-Task<> RequestFilter::note_status(int status) {
-  if (status != 401 && (!signature_ || (status != 400 && status != 403))) co_return;
+// AWS refuses expired credentials with 400 or 403, and gRPC with UNAUTHENTICATED.
+bool RequestFilter::is_refusal(const Head& reply) const {
+  return reply.status == 401 || (signature_ && (reply.status == 400 || reply.status == 403)) ||
+         reply.value("grpc-status") == "16";
+}
+
+Task<> RequestFilter::note_refusal() {
   for (Secret& secret : services_.secrets.all()) {
     const bool is_recent =
         secret.fetched > prepared_ ||

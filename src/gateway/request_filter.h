@@ -19,8 +19,9 @@ class RequestFilter {
   // Rejection.
   Task<> prepare(Head& request, std::string* body);
 
+  [[nodiscard]] bool is_refusal(const Head& reply) const;
   // Waits for new values of the secrets that the server has refused, so that a retry gets those.
-  Task<> note_status(int status);
+  Task<> note_refusal();
   [[nodiscard]] ReplyFilter filter_for(Head& reply, bool has_body) const;
   // Null unless the reply may hold secrets.
   [[nodiscard]] const std::shared_ptr<const NeedleSet>& needles() const { return needles_; }

@@ -83,7 +83,7 @@ Needle make_needle(std::string text, std::string_view placeholder) {
   std::string mask(placeholder);
   mask.resize(text.size(), '-');
   if (mask == text) mask.assign(text.size(), '*');
-  return {std::move(text), std::move(mask)};
+  return {std::move(text), std::move(mask), std::string(placeholder)};
 }
 
 std::string Scrubber::feed(std::string_view bytes) {
@@ -132,7 +132,8 @@ std::string MessageScrubber::feed(std::string_view bytes) {
 
 // Some servers compress whatever the client has said that it accepts.
 void MessageScrubber::add_uncompressed(std::string& out) {
-  const std::unique_ptr<ContentDecoder> decoder = ContentDecoder::make("gzip");
+  const std::unique_ptr<ContentDecoder> decoder = ContentDecoder::make(encoding_);
+  if (!decoder) fail("a message is compressed in a way that cannot be checked for secrets");
   const std::string compressed = std::exchange(compressed_, {});
   std::string_view rest = compressed;
   std::string message;
@@ -141,7 +142,7 @@ void MessageScrubber::add_uncompressed(std::string& out) {
       fail("a compressed gRPC message is larger than 64 MiB");
   }
   if (!decoder->is_complete()) fail("a compressed gRPC message is cut short");
-  out += '\0';
+  out += static_cast<char>(prefix_[0] & ~1);
   for (int shift = 24; shift >= 0; shift -= 8) out += static_cast<char>(message.size() >> shift);
   out += whole_.whole(message);
 }
@@ -155,6 +156,20 @@ std::string Scrubber::whole(std::string_view text) const {
   std::string copy(text);
   needles_.mask(text, copy.data());
   return copy;
+}
+
+std::string Scrubber::whole_url(std::string_view url) const {
+  const std::string masked = whole(url);
+  std::string scrubbed;
+  for (size_t at = 0; at < url.size();) {
+    const auto& all = needles_.all();
+    const auto longest = std::find_if(all.rbegin(), all.rend(), [&](const Needle& needle) {
+      return !needle.placeholder.empty() && url.substr(at).starts_with(needle.text);
+    });
+    scrubbed += longest != all.rend() ? longest->placeholder : masked.substr(at, 1);
+    at += longest != all.rend() ? longest->text.size() : 1;
+  }
+  return scrubbed;
 }
 
 std::string FrameScrubber::feed(std::string_view bytes) {

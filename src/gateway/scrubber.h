@@ -14,6 +14,7 @@ namespace cordon::gateway {
 struct Needle {
   std::string text;
   std::string mask;  // of the same length
+  std::string placeholder;
 };
 
 // The needle's mask is `placeholder`, truncated or padded to the length of `text`.
@@ -47,6 +48,8 @@ class Scrubber {
   std::string finish();
 
   [[nodiscard]] std::string whole(std::string_view text) const;
+  // Writes each placeholder as it is, so that a client can send the URL back.
+  [[nodiscard]] std::string whole_url(std::string_view url) const;
 
  private:
   const NeedleSet& needles_;
@@ -59,12 +62,15 @@ class Scrubber {
 class MessageScrubber {
  public:
   enum class Framing { grpc, aws_events };
-  MessageScrubber(const NeedleSet& needles, Framing framing) : whole_(needles), framing_(framing) {}
+  // gRPC-Web and Connect frame their messages as gRPC does.
+  MessageScrubber(const NeedleSet& needles, Framing framing, std::string encoding = "gzip")
+      : whole_(needles), framing_(framing), encoding_(std::move(encoding)) {}
 
   // A compressed gRPC message is passed on uncompressed. Throws if that cannot be done within 64
   // MiB.
   std::string feed(std::string_view bytes);
   std::string finish() { return whole_.finish(); }
+  [[nodiscard]] size_t held_bytes() const { return compressed_.size(); }
 
  private:
   [[nodiscard]] bool is_compressed() const {
@@ -74,6 +80,7 @@ class MessageScrubber {
 
   Scrubber whole_;
   Framing framing_;
+  std::string encoding_;
   std::string compressed_;  // of the current message
   std::string prefix_;      // read so far
   uint64_t left_ = 0;       // of the current message, after its prefix

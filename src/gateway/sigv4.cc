@@ -91,14 +91,16 @@ std::string AwsSignature::compute(const std::string& key, const Head& request,
   std::string canonical =
       fmt::format("{}\n{}\n{}\n", request.method, canonical_path(path, path_encodings_),
                   sorts_query_ ? canonical_query(query) : std::string(query));
+  // curl repeats a date that it is given, and signs it once.
+  std::string date = request.value("x-amz-date");
+  date = date.empty() ? request.value("date") : date.substr(0, date.find(','));
   for (const std::string& name : headers) {
-    const std::string value = request.value(name);
+    const std::string value = name == "x-amz-date" ? date : request.value(name);
     canonical += fmt::format("{}:{}\n", name, fmt::join(split(value, ' '), " "));
   }
   canonical += fmt::format("\n{}\n{}", join_strings(headers, ";"), payload_hash_);
   std::string derived = "AWS4" + key;
   for (const std::string_view part : split(scope_, '/')) derived = hmac_sha256(derived, part);
-  const std::string date = request.value(request.count("x-amz-date") > 0 ? "x-amz-date" : "date");
   return to_hex(hmac_sha256(
       derived, fmt::format("{}\n{}\n{}\n{}", kAwsAlgorithm, date, scope_, sha256_hex(canonical))));
 }

@@ -2,7 +2,8 @@
 const fs = require("fs");
 const zlib = require("zlib");
 const [address, key, cert] = process.argv.slice(2);
-const server = require("http2").createSecureServer({ key: fs.readFileSync(key), cert: fs.readFileSync(cert) });
+const server = require("http2").createSecureServer({ key: fs.readFileSync(key), cert: fs.readFileSync(cert),
+  maxSessionMemory: 200, settings: { maxConcurrentStreams: 120 } });
 const say = (record) => console.log(JSON.stringify(record));
 server.on("sessionError", () => {});
 server.on("stream", (stream, headers) => {

@@ -43,7 +43,8 @@ def use_up(disk, what="both"):
             filler = Path(tempfile.mkdtemp(dir=disk))
             for number in range(2000):
                 (filler / str(number)).touch()
-    if what != "inodes":
+    # ext4 may free blocks after a first attempt has failed.
+    for _ in range(3 if what != "inodes" else 0):
         subprocess.run(["sync", "--file-system", disk], check=True)
         with open(disk / "ballast", "ab") as ballast, suppress(OSError):
             for offset in range(ballast.tell(), 32 << 20, 4096):

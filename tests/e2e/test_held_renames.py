@@ -245,5 +245,5 @@ def test_the_restart_flag_is_tried_first(box):
     command = ["strace", "-f", "-X", "raw", "-e", "trace=seccomp", "-o", log]
     if not os.path.exists("/usr/bin/strace"):
         pytest.skip("needs strace")
-    box.call([*command, box.program, "run", "--allow", "api.test", "true"]).ok()
+    box.call([*command, box.program, "run", "--trace", "true"]).ok()
     assert "seccomp(0x1, 0x68, " in log.read_text()

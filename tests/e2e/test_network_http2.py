@@ -238,3 +238,30 @@ def test_grpc_works_with_streaming(keyed, internet, proxy):
         "UNAUTHENTICATED wrong key",
         "PERMISSION_DENIED Cordon denied",
     ]
+
+
+def test_the_client_learns_the_servers_limit_on_streams(keyed, server):
+    code = """c.request().on("end", () => {
+      console.log(c.remoteSettings.maxConcurrentStreams); c.close(); }).resume()"""
+    assert node(keyed, code, server).ok() == "120\n"
+
+
+def test_many_unread_replies_stall_no_other(keyed, server):
+    code = """c.on("connect", () => c.setLocalWindowSize(1 << 30));
+    for (let n = 0; n < 12; n++) c.request({ ":path": "/flood/100000000" });
+    setTimeout(() => c.request().on("data", (text) => (console.log(`${text}`), process.exit())), 1500)
+    """
+    assert node(keyed, code, server).ok().strip() == "hello"
+
+
+def test_curl_gets_a_reply_that_comes_before_its_upload_has_ended(keyed, server):
+    script = f"head -c 20000000 /dev/zero > /tmp/big; {CURL} -T /tmp/big {server.url}/early/a"
+    assert keyed.run(script, *SECRET).ok() == "early"
+
+
+def test_a_connection_without_a_server_ends_after_its_first_stream(keyed, internet):
+    code = """c.on("goaway", () => console.log("goaway"));
+    c.request().on("response", (reply) => console.log(reply[":status"])).resume()"""
+    closed = SimpleNamespace(url="https://api.test:9")
+    said = node(keyed, code, closed, "--allow", "GET api.test:9/").ok()
+    assert sorted(said.split()) == ["502", "goaway"]

@@ -142,7 +142,7 @@ def test_a_host_with_request_rules_takes_nothing_but_http(user, internet):
     received = []
     with tcp_server(received.append) as port:
         result = user.python(saying("api.test", port, b"\0"), "--allow", f"GET api.test:{port}")
-    assert "only HTTP/1 may pass" in result.err and received == []
+    assert "only HTTP/1, or HTTP/2 in TLS, may pass" in result.err and received == []
 
 
 def test_tls_is_opened_only_where_it_must_be(online, internet):

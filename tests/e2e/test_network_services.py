@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import hmac
 import json
+import random
 import re
 import subprocess
 import zlib
@@ -136,9 +137,8 @@ def aws(online, route, monkeypatch):
         verdicts.append(
             (is_right and web.headers["X-Amz-Security-Token"] == "made-up-session", len(body))
         )
-        web.reply(
-            json.dumps({"seen": web.headers["Authorization"]}).encode(), 200 if is_right else 403
-        )
+        seen = json.dumps({"seen": web.headers["Authorization"]}).encode()
+        web.reply(b"" if web.command == "PUT" else seen, 200 if is_right else 403)
 
     route(serve)
     monkeypatch.setattr(Web, "on_2015-03-31", serve, raising=False)
@@ -163,11 +163,11 @@ AWS += [
 def test_the_aws_command_works_with_no_key_inside(online, aws):
     script = """head -c 3000000 /dev/zero > /tmp/big;
         aws="/usr/bin/aws --endpoint-url https://api.test"
-        $aws s3 cp --quiet /tmp/big 's3://own/a b+é.bin'
+        $aws s3 cp --only-show-errors /tmp/big 's3://own/a b+é.bin'
         $aws lambda invoke --function-name arn:f --qualifier 2 --payload e30= /tmp/out > /dev/null;
         cat /tmp/out; env"""
     result = online.run(script, *AWS)
-    assert aws == [(True, 3000000), (True, 2)], result.out[:200] + result.err
+    assert aws == [(True, 3000000), (True, 2)], result.err
     assert not re.search("7f3a9c|MADEUP|made-up-session|Signature=[0-9a-f]{64}", result.ok())
 
 
@@ -284,3 +284,52 @@ def test_a_reply_that_browsers_accept_passes(user, internet, curl, reply, passes
     with tcp_server(lambda peer: (read_head(peer), peer.sendall(reply))) as port:
         said = user.run(f"{curl} http://api.test:{port}/", "--allow", "api.test:*").ok()
     assert (said == "ok") == passes and (passes or "refused" in said)
+
+
+STORED = {"ETag": '"1"', "Last_Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "br", "zstd"])
+def test_a_file_that_is_stored_compressed_keeps_its_bytes_but_no_secret(keyed, route, encoding):
+    text = random.Random(1).randbytes(1 << 20).hex().encode()
+    encode = gzip.compress if encoding == "gzip" else ENCODERS[encoding]
+    clean = encode(text)
+
+    def serve(web):
+        body = encode(text + b" " + web.key + text) if "key" in web.path else clean
+        web.reply(body, 206 if "range" in web.path else 200, Content_Encoding=encoding, **STORED)
+
+    route(serve)
+    said = keyed.run(f"{CURL} https://api.test/own https://api.test/own/range", *SECRET)
+    assert said.data == clean * 2
+    cut = keyed.run(f"{CURL} --compressed https://api.test/own/key", *SECRET)
+    assert cut.status != 0 and "holds a secret" in cut.err and text.startswith(cut.data)
+
+
+@pytest.mark.parametrize(
+    "kind", ["grpc", "grpc;charset=utf-8", "grpc-web+proto", "connect+json", "grpc-web-text"]
+)
+def test_a_compressed_message_is_scrubbed_in_each_protocol_with_grpcs_frames(keyed, route, kind):
+    def serve(web):
+        message = gzip.compress(web.key)
+        body = b"\3" + len(message).to_bytes(4, "big") + message
+        web.reply(body, Content_Type=f"application/{kind}", Grpc_Encoding="gzip")
+
+    route(serve)
+    said = keyed.run(f"{CURL} https://api.test/own", *SECRET).data
+    start = b"\2" + len(VALUE).to_bytes(4, "big") + b"cordon-KEY"
+    assert b"cannot be checked" in said if "text" in kind else said.startswith(start)
+
+
+def test_a_redirect_keeps_a_querys_secret_usable(keyed, internet, route):
+    route(lambda web: web.reply(b"", 302, Location="/next?" + web.path.split("?")[1]))
+    flags = (*SECRET, "--secret-in", "KEY=query:key")
+    script = 'curl -fsSL "https://api.test/own/?key=$KEY"'
+    keyed.run(script, *flags, env={"KEY": VALUE + "-longer-than-its-placeholder"}).ok()
+    assert internet.requests[1][2] == internet.requests[0][2].replace("/own/", "/next")
+
+
+def test_a_commands_secret_is_fetched_again_when_grpc_refuses_it(online, internet, route):
+    route(lambda web: web.reply(b"", Grpc_Status="16"))
+    online.run(f"{CURL} https://api.test/own https://api.test/own", *SECRET, *counting(online)).ok()
+    assert [each["Authorization"][-1] for each in internet.headers] == ["1", "2"]

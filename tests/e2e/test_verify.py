@@ -73,7 +73,8 @@ REMOVALS = {
     "name-check": "network.host-header tls.host-header http2.authority",
     "certificates": "tls.certificate http2.certificate",
     "passage": "network.allowed secrets.delivered tls.allowed http2.allowed",
-    "environment": "secrets.variable secrets.placeholder secrets.other-host secrets.reply",
+    "environment": "secrets.variable secrets.placeholder secrets.other-host secrets.reply "
+    "tls.reply http2.reply",
     "secret-hosts": "secrets.other-host",
     "scrubbing": "secrets.reply tls.reply http2.reply",
     "limits": "limits.memory limits.pids limits.cpus limits.disk limits.timeout",
@@ -289,4 +290,4 @@ def test_no_switch_takes_a_guard_from_the_real_programs(user, installed):
 
 def test_the_threat_model_names_every_check_and_no_other():
     text = (REPOSITORY / "docs/threat-model.md").read_text()
-    assert set(re.findall(rf"`((?:{'|'.join(GROUPS)})\.[a-z0-9-]+)`", text)) == ALL | KERNEL
+    assert set(re.findall(rf"`((?:http2|{'|'.join(GROUPS)})\.[a-z0-9-]+)`", text)) == ALL | KERNEL
