@@ -83,7 +83,7 @@ def npm_ci(world: World, directory: Path, port: int, run: list[str]) -> None:
     manifest = {"name": "app", "dependencies": dict.fromkeys(integrities, "1.0.0")}
 
     def install(host: str, prefix: list[str]) -> float:
-        os.chdir(world.project(f"npm-{time.monotonic_ns()}", 0))
+        os.chdir(world.project(f"npm-{time.monotonic_ns()}", 1))
         packages: dict[str, object] = {"": manifest}
         for name, integrity in integrities.items():
             url = f"https://{host}:{port}/tarballs/{name}"
@@ -109,7 +109,7 @@ def npm_ci(world: World, directory: Path, port: int, run: list[str]) -> None:
             ]
         )
 
-    bare = ["env", f"NODE_EXTRA_CA_CERTS={directory}/server.pem"]
+    bare = ["env", f"NPM_CONFIG_CAFILE={directory}/roots.pem"]
     times = alternate(lambda: install("server.test", run), lambda: install("127.0.0.1", bare), 5)
     report_times(f"npm ci of {PACKAGES} packages", times, "bare", 1.1)
 

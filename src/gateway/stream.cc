@@ -126,6 +126,9 @@ Task<std::string_view> Stream::read(Clock::time_point deadline) {
 
 size_t Stream::try_write(std::string_view bytes) {
   if (!socket_) throw_code(ECANCELED);
+  // OpenSSL writes each record of 16 KiB by itself, and each would wake the reader.
+  const bool is_corked = tls_ && bytes.size() > 32 << 10;
+  if (is_corked) set_socket_option(socket_.fd(), IPPROTO_TCP, TCP_CORK, 1);
   size_t written = 0;
   while (written < bytes.size()) {
     const std::string_view rest = bytes.substr(written);
@@ -146,6 +149,7 @@ size_t Stream::try_write(std::string_view bytes) {
     written += count;
     last_write_ = last_activity_ = Clock::now();
   }
+  if (is_corked) set_socket_option(socket_.fd(), IPPROTO_TCP, TCP_CORK, 0);
   return written;
 }
 
