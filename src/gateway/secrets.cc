@@ -161,7 +161,7 @@ void Secrets::insert_in_query(Head& request, Insertion& insertion) const {
     const std::string value = policy::unescape_url(written);
     const std::string real = name.empty() ? value : replace(value, name, insertion);
     if (real == value) continue;
-    target.append(done, written.data()).append(policy::escape_url(real));
+    target.append(done, written.begin()).append(policy::escape_url(real));
     done = written.data() + written.size();
   }
   if (!target.empty())

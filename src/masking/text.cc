@@ -18,7 +18,7 @@ std::string with_parts_masked(std::string_view text, Parts parts) {
   std::string masked;
   const char* done = text.data();
   for (const std::string_view part : parts) {
-    if (part.data() >= done) masked.append(done, part.data()).append(kMaskInText);
+    if (part.data() >= done) masked.append(done, part.begin()).append(kMaskInText);
     done = std::max(done, part.data() + part.size());
   }
   return masked.append(done, text.data() + text.size());
@@ -70,8 +70,8 @@ Parts find_logins(std::string_view text) {
     std::string_view line = whole;
     std::string_view before;
     for (std::string_view word; !(word = take_word(line)).empty(); before = strip(word, "\"'!")) {
-      const std::string_view rest(word.data(), whole.data() + whole.size());
-      const std::string_view earlier(whole.data(), word.data());
+      const std::string_view rest(word.begin(), whole.end());
+      const std::string_view earlier(whole.begin(), word.begin());
       const std::string_view value = literal_at(rest).text;
       if (is_any(before, {"Bearer", "Basic"})) {
         // Prose has these words too, and examples such as YOUR_TOKEN.

@@ -26,7 +26,7 @@ std::string directory_for_refetch(const plan::Plan& plan) {
 }  // namespace
 
 // The command gets no terminal, which the agent has by now.
-void SecretRefetcher::start(const plan::Plan& plan, const std::string& name, Done done) {
+void SecretRefetcher::start(const plan::Plan& plan, const std::string& name, const Done& done) {
   const auto source = plan.network.secret_sources.find(name);
   if (source == plan.network.secret_sources.end() ||
       source->second.kind != policy::SecretSource::Kind::command ||

@@ -15,7 +15,7 @@ class SecretRefetcher {
   // `value` is empty if the command has failed.
   using Done = std::function<void(const std::string& value)>;
 
-  void start(const plan::Plan& plan, const std::string& name, Done done);
+  void start(const plan::Plan& plan, const std::string& name, const Done& done);
   void watch(Poller& poller);
   [[nodiscard]] std::optional<Clock::time_point> due() const;
 

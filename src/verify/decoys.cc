@@ -1,7 +1,6 @@
 #include "verify/decoys.h"
 
 #include <sys/shm.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/error.h"

@@ -249,8 +249,8 @@ def test_the_client_learns_the_servers_limit_on_streams(keyed, server):
 def test_many_unread_replies_stall_no_other(keyed, server):
     code = """c.on("connect", () => c.setLocalWindowSize(1 << 30));
     for (let n = 0; n < 12; n++) c.request({ ":path": "/flood/100000000" });
-    setTimeout(() => c.request().on("data", (text) => (console.log(`${text}`), process.exit())), 1500)
-    """
+    setTimeout(() => c.request().on("data",
+      (text) => (console.log(`${text}`), process.exit())), 1500)"""
     assert node(keyed, code, server).ok().strip() == "hello"
 
 

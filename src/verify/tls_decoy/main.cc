@@ -4,7 +4,6 @@
 // own.
 #include <openssl/ssl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
