@@ -36,6 +36,7 @@ class Job {
     std::optional<std::string> line;  // shell text to check against the command rules
     bool has_input = false;
     std::optional<WindowSize> terminal;
+    bool attaches = false;  // joins the shared terminal, and starts nothing
   };
   struct Output {
     protocol::Port port = protocol::Port::output;
