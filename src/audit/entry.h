@@ -41,4 +41,7 @@ struct LogEntry {
   static std::optional<LogEntry> parse(std::string_view line);
 };
 
+// Whether the entry records something that the policy, a limit or the user refused.
+bool is_denial(const LogEntry& entry);
+
 }  // namespace cordon::audit

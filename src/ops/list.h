@@ -7,6 +7,7 @@
 
 #include "protocol/control.h"
 #include "state/sandbox_directory.h"
+#include "sys/poller.h"
 #include "workspace/ledger.h"
 
 namespace cordon::ops {
@@ -15,6 +16,21 @@ struct LiveInfo {
   bool is_detached = false;
   reply::Status status;
   double cpu_percent = 0;  // of one processor
+  Clock::time_point sampled_at;
+  std::vector<protocol::PublishedPort> ports;
+};
+
+enum class Activity : uint8_t {
+  stopped,
+  idle,
+  working,
+  waiting,  // for the user: an approval request, or the agent's own question
+};
+std::string_view name_of(Activity activity);
+
+struct LinesChanged {
+  uint64_t added = 0;
+  uint64_t removed = 0;
 };
 
 struct SandboxInfo {
@@ -27,6 +43,21 @@ struct SandboxInfo {
   std::vector<std::string> checkpoints;
   std::optional<uint64_t> changes;  // missing if they cannot be counted
   std::optional<LiveInfo> live;     // also missing if the supervisor does not answer
+  Activity activity = Activity::stopped;
+  // These three may be empty, and the last two come from inside the sandbox.
+  std::string agent;  // the last start's profile, or else the name of its command
+  std::string branch;
+  std::string last_prompt;
+  uint32_t turns = 0;                 // the number of the last one
+  std::optional<LinesChanged> lines;  // missing if they have not been counted
+};
+
+struct ListOptions {
+  std::optional<std::string> only;  // a sandbox's name
+  // For a caller that lists again and again. CPU use is then measured since `earlier`, which may be
+  // empty, instead of over a wait of 200 ms. Counting changes stops after 100 ms, and the
+  // sandboxes that it has not reached show their last counts, and come first in the next call.
+  const std::vector<SandboxInfo>* earlier = nullptr;
 };
 
 inline std::string_view state_of(const SandboxInfo& info) {
@@ -36,7 +67,7 @@ inline std::string_view state_of(const SandboxInfo& info) {
 
 // First recovers the sandboxes that a crash or a reboot interrupted, so that the counts are right.
 std::vector<SandboxInfo> list_sandboxes(const workspace::Notify& notify,
-                                        const std::optional<std::string>& only = std::nullopt);
+                                        const ListOptions& options = {});
 
 struct SandboxRequest {
   policy::SandboxName sandbox;

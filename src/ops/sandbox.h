@@ -11,6 +11,7 @@
 #include "ops/apply_request.h"
 #include "ops/live_hold.h"
 #include "state/staging.h"
+#include "state/turn_number.h"
 #include "workspace/patch.h"
 
 namespace cordon::ops {
@@ -34,6 +35,8 @@ struct Discarded {
   bool had_changes = false;
   std::vector<std::string> in_use;  // databases that stay, as the running sandbox has them open
 };
+
+using state::TurnNumber;
 
 class Sandbox {
  public:
@@ -65,6 +68,10 @@ class Sandbox {
   // use of `differ`.
   workspace::ChangeSet changes_since(const policy::SandboxName& label);
   workspace::ChangeSet changes_against(Sandbox& other);
+  // What has changed since the turn began, so its own changes are included.
+  workspace::ChangeSet changes_since(TurnNumber turn);
+  // What that turn alone changed. Use `differ` for the contents, and not `trees` or `tree_of`.
+  workspace::ChangeSet changes_of(TurnNumber turn);
   // These three are for the changes that were last returned.
   [[nodiscard]] std::span<workspace::StagedTree> trees() { return staging_.value().trees(); }
   [[nodiscard]] const workspace::StagedTree& tree_of(const workspace::Change& change);
@@ -78,7 +85,10 @@ class Sandbox {
   // Returns the label, which is the next free number unless one is given.
   std::string checkpoint(const std::optional<policy::SandboxName>& label);
   state::RolledBack rollback(const policy::SandboxName& label);
-  void fork(const policy::SandboxName& name);
+  // Returns the workspace to its state before the turn. The checkpoint kBeforeRollback undoes that.
+  state::RolledBack rollback(TurnNumber turn);
+  // With `before`, the fork has the workspace as it was before that turn.
+  void fork(const policy::SandboxName& name, std::optional<TurnNumber> before = std::nullopt);
 
   // The remaining methods throw if the sandbox is running.
   // Stores the plan's image, and `options`, for later runs.
