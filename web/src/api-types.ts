@@ -31,6 +31,11 @@ export interface PublishedPort {
   url: string;
 }
 
+export interface Lines {
+  added: number;
+  removed: number;
+}
+
 /** One entry of `cordon ls --json`. */
 export interface Sandbox {
   name: string;
@@ -44,6 +49,15 @@ export interface Sandbox {
   used: number;
   /** Null unless it is running and answers. */
   usage: { cpu_percent: number; cpu_seconds: number; memory_bytes: number; processes: number } | null;
+  /** "waiting" is for the user: a request, or the agent's own question. */
+  activity: "stopped" | "idle" | "working" | "waiting";
+  agent: string | null;
+  branch: string | null;
+  last_prompt: string | null;
+  /** The number of the last turn. */
+  turns: number;
+  /** Null until they have been counted. */
+  lines: Lines | null;
   requests: WaitingRequest[];
   published: PublishedPort[];
 }
@@ -56,7 +70,7 @@ export type Event =
   | { type: "sandboxes"; sandboxes: Sandbox[] }
   | { type: "sandbox"; sandbox: Sandbox }
   | { type: "removed"; name: string }
-  /** Fetch again: the changes for "files"; the history, log and applies for "log". */
+  /** Only for the open ones. Fetch the changes again, or the history, decisions and undo. */
   | { type: "changed"; name: string; what: "files" | "log" }
   /** Every 15 seconds without other news. */
   | { type: "ping" };
@@ -213,6 +227,41 @@ export interface UndoResult {
   conflicts: Path[];
 }
 
+// The timeline
+
+export interface Decision {
+  /** The log's event, such as "network", "git" or "file". */
+  event: string;
+  decision: "allowed" | "denied" | "failed";
+  /** "GET example.com:443/a" for the network, and otherwise the log's whole sentence. */
+  subject: string;
+  reason: string | null;
+  /** What to send to /allow. Null if no rule would allow it. */
+  rule: string | null;
+  count: number;
+  /** ISO 8601. */
+  time: string;
+}
+
+export interface Turn {
+  number: number;
+  prompt: string | null;
+  started: number;
+  /** Null while it goes on. */
+  ended: number | null;
+  /** False once it has been thinned: it then has no diff, no rollback and no fork. */
+  has_checkpoint: boolean;
+  /** The first 1,000 of `file_count`. */
+  files: { path: string; status: "A" | "M" | "D" }[];
+  file_count: number;
+  /** It moved a branch or another ref. */
+  git: boolean;
+  lines: Lines;
+  /** `reported` is the word of the agent's hook; the others Cordon itself started. */
+  commands: { line: string; time: number; count: number; reported: boolean }[];
+  decisions: Decision[];
+}
+
 // The policy
 
 export interface Policy {
@@ -227,7 +276,7 @@ export interface Verification extends Messages {
   backend: string;
   checks: {
     id: string;
-    result: "held" | "failed" | "not promised";
+    result: "held" | "failed" | "not-promised";
     tried: string;
     detail: string;
     reason: string | null;
@@ -271,9 +320,10 @@ export interface Routes {
   /** Only reads. Up to 200 files. One that is no longer changed is left out. */
   "POST /api/sandboxes/:name/diffs": {
     request: Comparison & { ids: string[] };
-    reply: { diffs: FileDiff[] };
+    /** `more` has the ids that did not fit, to ask for again. */
+    reply: { diffs: FileDiff[]; more: string[] };
   };
-  /** PNG, JPEG, GIF or WebP by its content, never SVG. `version` is the FileDiff's. */
+  /** PNG, JPEG, GIF or WebP by its content, or else 404. Never SVG. `version` is the FileDiff's. */
   "GET /api/sandboxes/:name/image": {
     request: Comparison & { id: string; version: string; side: "before" | "after" };
     reply: Blob;
@@ -287,6 +337,21 @@ export interface Routes {
     request: { id: string; force?: boolean };
     reply: UndoResult & Messages;
   };
+
+  /** Oldest first. */
+  "GET /api/sandboxes/:name/history": { request: Empty; reply: { turns: Turn[] } };
+  /** The whole log's, merged, newest first, at most 500. */
+  "GET /api/sandboxes/:name/decisions": {
+    request: Empty;
+    reply: { decisions: Decision[]; added_rules: string[] };
+  };
+  /** To the state before that turn, or to a checkpoint. "before-rollback" takes a rollback back. */
+  "POST /api/sandboxes/:name/rollback": {
+    request: { turn: number } | { label: string };
+    reply: Messages;
+  };
+  /** The new sandbox has the files from before that turn, or else the present ones. */
+  "POST /api/sandboxes/:name/fork": { request: { name: string; turn?: number }; reply: Messages };
 
   /** `always` lasts until the sandbox stops. */
   "POST /api/sandboxes/:name/answer": {
