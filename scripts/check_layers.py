@@ -33,7 +33,7 @@ LAYERS = [
     "ops",
     "verify mcp",
     "cli serve",
-    "manual",
+    "manual ui",
 ]
 RANKS = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')

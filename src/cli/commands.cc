@@ -24,6 +24,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"move", move_command, "carry it to another backend"},
     {"rebind", rebind_command, "give it to a project that has moved"},
     {"ls", ls_command, "list the sandboxes", "Watching and steering"},
+    {"ui", ui_command, "review and steer all of them in a web page"},
     {"inspect", inspect_command, "show one in full"},
     {"log", log_command, "show or verify its audit log"},
     {"approve", approve_command, "let a connection go on that waits under --ask"},

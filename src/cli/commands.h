@@ -61,6 +61,8 @@ int gc_command(const Arguments& arguments);
 int image_command(const Arguments& arguments);
 int mcp_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
+int ui_command(const Arguments& arguments);
+int page_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 

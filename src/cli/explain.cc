@@ -13,26 +13,38 @@
 namespace cordon::cli {
 namespace {
 
-std::string row(std::string_view label, std::string_view text) {
-  return fmt::format("  {:<13} {}\n", label, printable(text));
+PlanSection describe_sandbox(const plan::Plan& plan) {
+  PlanSection section{"Sandbox", {{"name", plan.name}, {"backend", plan.backend.name}}};
+  if (plan.remote) {
+    section.add("place", plan.remote->place);
+    if (!plan.remote->image.empty()) section.add("image", plan.remote->image);
+    if (!plan.remote->expense.empty()) section.add("creates", plan.remote->expense);
+  }
+  if (plan.machine) section.add("machine", plan.machine->text());
+  if (plan.image)
+    section.add("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)));
+  section.add("workspace", plan.workspace);
+  section.add("mode",
+              fmt::format("{} ({})", policy::name_of(plan.mode), plan::name_of(plan.strategy)));
+  return section;
 }
 
-std::string describe_files(const plan::Plan& plan) {
-  std::string text =
-      plan.remote ? "\nFiles (besides the remote machine's own programs; only these are sent)\n"
-                  : "\nFiles (nothing else is there)\n";
+PlanSection describe_files(const plan::Plan& plan) {
+  PlanSection section{plan.remote
+                          ? "Files (besides the remote machine's own programs; only these are sent)"
+                          : "Files (nothing else is there)"};
   for (const plan::Mount& mount : plan.mounts) {
     if (plan::is_worth_showing(mount))
-      text += row(plan::access_of(mount, plan),
+      section.add(plan::access_of(mount, plan),
                   fmt::format("{}  ({})", mount.target, mount.reason.text));
   }
   for (const plan::StagedTreePlan& tree : plan.trees) {
-    for (const std::string& path : tree.hidden) text += row("hidden", join(tree.path, path));
+    for (const std::string& path : tree.hidden) section.add("hidden", join(tree.path, path));
   }
-  return text;
+  return section;
 }
 
-std::string describe_process(const plan::Plan& plan) {
+PlanSection describe_process(const plan::Plan& plan) {
   std::vector<std::string> names;
   names.reserve(plan.environment.size());
   for (const policy::Variable& variable : plan.environment) names.push_back(variable.name);
@@ -43,88 +55,153 @@ std::string describe_process(const plan::Plan& plan) {
   if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
   if (plan.remote) landlock = "if the remote machine supports it";
   if (plan.machine) landlock += "; applies to QEMU, not inside the VM";
-  return "\nProcess\n" + row("directory", plan.workdir) +
-         row("user", plan.remote ? fmt::format("{} inside", plan.inside.uid)
-                                 : fmt::format("{} inside, {} on the host", plan.inside.uid,
-                                               plan.outside.uid)) +
-         (plan.subordinate_ids
-              ? row("more users", fmt::format("1 to {} inside, from {} on the host",
-                                              plan.subordinate_ids->users.count,
-                                              plan.subordinate_ids->users.first))
-              : "") +
-         row("capabilities", capabilities.empty() ? "none" : join_strings(capabilities, " ")) +
-         row("system calls",
-             plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list") +
-         row("nesting", plan.filter.allow_nesting ? "allowed" : "refused") +
-         row("trace", plan.filter.trace ? "programs and denied files are logged" : "off") +
-         row("Landlock", landlock) + row("variables", join_strings(names, " "));
+  PlanSection section{"Process", {{"directory", plan.workdir}}};
+  section.add("user", plan.remote ? fmt::format("{} inside", plan.inside.uid)
+                                  : fmt::format("{} inside, {} on the host", plan.inside.uid,
+                                                plan.outside.uid));
+  if (plan.subordinate_ids) {
+    section.add("more users",
+                fmt::format("1 to {} inside, from {} on the host",
+                            plan.subordinate_ids->users.count, plan.subordinate_ids->users.first));
+  }
+  section.add("capabilities", capabilities.empty() ? "none" : join_strings(capabilities, " "));
+  section.add("system calls",
+              plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list");
+  section.add("nesting", plan.filter.allow_nesting ? "allowed" : "refused");
+  section.add("trace", plan.filter.trace ? "programs and denied files are logged" : "off");
+  section.add("Landlock", landlock);
+  section.add("variables", join_strings(names, " "));
+  return section;
 }
 
-std::string describe_agent(const plan::HomePlan& home) {
-  std::string text;
-  for (const plan::Import& each : home.imports) text += row("copied", each.source);
+PlanSection describe_agent(const plan::HomePlan& home) {
+  PlanSection section{"Agent (what you have of these, without credentials)"};
+  for (const plan::Import& each : home.imports) section.add("copied", each.source);
   for (const policy::ImportedSettings& each : home.settings)
-    text += row("merged", "~/" + each.path);
+    section.add("merged", "~/" + each.path);
   for (const policy::HomeFile& each : home.login_files) {
-    text += row("login",
+    section.add("login",
                 fmt::format("~/{}{}{}  (shared as {})", each.path, each.keys.empty() ? "" : ":",
                             join_strings(each.keys, ","), home.login));
   }
-  return text.empty() ? "" : "\nAgent (what you have of these, without credentials)\n" + text;
+  return section;
 }
 
-std::string describe_git(const plan::GitPlan& git) {
-  std::string text;
+PlanSection describe_git(const plan::GitPlan& git) {
+  PlanSection section{"Git"};
   for (const protocol::GitRemoteGrant& remote : git.proxy.remotes) {
-    text += row("fetch",
+    section.add("fetch",
                 fmt::format("{}  ({})", remote.name, protocol::without_login(remote.urls.front())));
     if (remote.branches.empty()) continue;
     for (const std::string& url : remote.push_urls.empty() ? remote.urls : remote.push_urls) {
-      text += row("push", fmt::format("{} to {}  ({})", join_strings(remote.branches, " "),
+      section.add("push", fmt::format("{} to {}  ({})", join_strings(remote.branches, " "),
                                       remote.name, protocol::without_login(url)));
     }
   }
-  if (git.proxy.signs) text += row("sign", "commits and tags, with your key on the host");
-  if (git.goes_unsigned) text += row("sign", "no, although you do outside; see --git-sign");
-  if (!git.keys_left_out.empty()) text += row("left out", join_strings(git.keys_left_out, " "));
-  return text.empty() ? "" : "\nGit\n" + text;
+  if (git.proxy.signs) section.add("sign", "commits and tags, with your key on the host");
+  if (git.goes_unsigned) section.add("sign", "no, although you do outside; see --git-sign");
+  if (!git.keys_left_out.empty()) section.add("left out", join_strings(git.keys_left_out, " "));
+  return section;
 }
 
-std::string describe_remote(const plan::RemotePlan& remote) {
-  return row("place", remote.place) + (remote.image.empty() ? "" : row("image", remote.image)) +
-         (remote.expense.empty() ? "" : row("creates", remote.expense));
+PlanSection describe_limits(const plan::LimitPlan& limits) {
+  PlanSection section{"Limits"};
+  for (const auto& [name, limit, value] : plan::list_limits(limits)) {
+    section.add(
+        name, fmt::format("{}, by {}{}", value, plan::name_of(limit.enforcer),
+                          limit.enforcer == protocol::Enforcer::watchdog ? " (approximate)" : ""));
+  }
+  return section;
+}
+
+PlanSection describe_notes(const plan::Plan& plan) {
+  PlanSection section{"Notes"};
+  for (const auto* notes : {&plan.notices, &plan.caveats}) {
+    for (const std::string& note : *notes) section.add("", note);
+  }
+  return section;
+}
+
+std::string summarise_workspace(const plan::Plan& plan) {
+  using enum policy::WorkspaceMode;
+  if (plan.mode == readonly) return "It can read the project, and change nothing in it.";
+  if (plan.mode == direct) return "It writes straight into your project, with no review.";
+  return plan.staging.auto_applies
+             ? "It works on a private copy of the project. Safe changes reach your files at once, "
+               "and the others wait for you."
+             : "It works on a private copy of the project. No change reaches your files until you "
+               "apply it.";
+}
+
+std::string summarise_access(const policy::NetworkAccess& access) {
+  constexpr size_t kMaxNamed = 6;
+  std::vector<std::string> targets;
+  if (access.mode != policy::NetworkMode::none) {
+    if (access.mode != policy::NetworkMode::allowlist) targets.emplace_back("the public internet");
+    for (const policy::Rule& rule : access.allow) {
+      const std::string& name = rule.preset.empty() ? rule.text : rule.preset;
+      if (std::ranges::count(targets, name) == 0) targets.push_back(name);
+    }
+  }
+  for (const uint16_t port : access.host_ports)
+    targets.push_back(fmt::format("port {} of this machine", port));
+  std::string text = targets.empty() ? "It can reach nothing on the network"
+                                     : "It can reach " + first_few(targets, kMaxNamed);
+  if (!targets.empty() && !access.deny.empty())
+    text += ", except for " + count_of(access.deny.size(), "deny rule");
+  return text + (access.asks ? ". Any other connection waits for your answer." : ".");
 }
 
 }  // namespace
 
+std::vector<PlanSection> sections_of(const plan::Plan& plan) {
+  std::vector<PlanSection> sections = {describe_sandbox(plan),
+                                       describe_files(plan),
+                                       describe_agent(plan.home_contents),
+                                       describe_process(plan),
+                                       {"Network", describe_network(plan.network)},
+                                       describe_git(plan.git),
+                                       describe_limits(plan.limits),
+                                       describe_notes(plan)};
+  std::erase_if(sections, [](const PlanSection& section) { return section.rows.empty(); });
+  return sections;
+}
+
 std::string describe_plan(const plan::Plan& plan) {
-  std::string text =
-      "Sandbox\n" + row("name", plan.name) + row("backend", plan.backend.name) +
-      (plan.remote ? describe_remote(*plan.remote) : "") +
-      (plan.machine ? row("machine", plan.machine->text()) : "") +
-      (plan.image
-           ? row("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)))
-           : "") +
-      row("workspace", plan.workspace) +
-      row("mode",
-          fmt::format("{} ({})", policy::name_of(plan.mode), plan::name_of(plan.strategy))) +
-      describe_files(plan) + describe_agent(plan.home_contents) + describe_process(plan) +
-      "\nNetwork\n";
-  for (const auto& [label, description] : describe_network(plan.network))
-    text += row(label, description);
-  text += describe_git(plan.git) + "\nLimits\n";
-  for (const auto& [name, limit, value] : plan::list_limits(plan.limits)) {
-    text += row(
-        name, fmt::format("{}, by {}{}", value, plan::name_of(limit.enforcer),
-                          limit.enforcer == protocol::Enforcer::watchdog ? " (approximate)" : ""));
-  }
-  if (!plan.notices.empty() || !plan.caveats.empty()) text += "\nNotes\n";
-  for (const auto* notes : {&plan.notices, &plan.caveats}) {
-    for (const std::string& note : *notes) text += fmt::format("  - {}\n", printable(note));
+  std::string text;
+  for (const PlanSection& section : sections_of(plan)) {
+    text += (text.empty() ? "" : "\n") + section.title + "\n";
+    for (const auto& [label, value] : section.rows) {
+      text += label.empty() ? fmt::format("  - {}\n", printable(value))
+                            : fmt::format("  {:<13} {}\n", label, printable(value));
+    }
   }
   if (plan.remote && !plan.remote->manifest.empty())
     text += "\nManifest\n" + printable(plan.remote->manifest, "\n");
   return text;
+}
+
+std::vector<std::string> summarise_plan(const plan::Plan& plan) {
+  std::vector<std::string> sentences = {summarise_workspace(plan)};
+  std::vector<std::string> written;
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind == plan::Mount::Kind::host && mount.writable && mount.reason.is_requested())
+      written.push_back(mount.target);
+  }
+  if (!written.empty())
+    sentences.push_back(fmt::format("It writes straight into {}.", join_strings(written, ", ")));
+  sentences.push_back(summarise_access(plan.network.access));
+  for (const policy::SecretUse& secret : plan.network.access.secrets) {
+    if (secret.written.empty()) continue;
+    sentences.push_back(fmt::format("It can use the secret {} with {}, and cannot read it.",
+                                    secret.name, join_strings(secret.written, ", ")));
+  }
+  for (const protocol::GitRemoteGrant& remote : plan.git.proxy.remotes) {
+    sentences.push_back(fmt::format(
+        "It can fetch from {}{}.", remote.name,
+        remote.branches.empty() ? "" : ", and push to " + join_strings(remote.branches, ", ")));
+  }
+  return sentences;
 }
 
 }  // namespace cordon::cli

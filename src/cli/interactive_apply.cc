@@ -8,7 +8,6 @@
 #include "cli/review.h"
 #include "cli/summary.h"
 #include "ops/apply_choice.h"
-#include "workspace/versions.h"
 
 namespace cordon::cli {
 namespace {
@@ -29,16 +28,10 @@ class Interview {
       if (!filter.takes(workspace::shown_path(change)) ||
           (!change.risk.empty() && !request_.risky) || accepts(item))
         continue;
-      const std::string& refused = item.folded.empty() ? change.path : item.folded;
-      for (size_t index = &change - set_.changes.data();
-           index < set_.changes.size() && is_within(set_.changes[index].path, refused); ++index) {
-        if (&set_.changes[index] == &change ||
-            (!item.folded.empty() && set_.changes[index].ignored_part != 0))
-          accepted[index] = false;
-      }
+      for (const size_t index : item.members(set_)) accepted[index] = false;
     }
     request_.accepts_git = accepts_git();
-    narrow(accepted);
+    ops::accept_only(request_, set_, accepted);
   }
 
  private:
@@ -54,11 +47,9 @@ class Interview {
     const Change& change = *item.change;
     if (!item.folded.empty())
       return agrees(fmt::format("apply {} {}?", item.status(), item.folded_line()));
-    const bool may_split = answer_for_rest_ == 0 && change.git == workspace::GitRole::none &&
-                           (change.conflict == Conflict::none || change.merge) &&
-                           !change.is_database && change.after.size <= workspace::kMaxMergedBytes;
     const std::vector<workspace::Hunk> hunks =
-        may_split ? differ_.hunks_to_choose(change) : std::vector<workspace::Hunk>();
+        answer_for_rest_ == 0 ? ops::separable_hunks(differ_, change)
+                              : std::vector<workspace::Hunk>();
     if (hunks.size() > 1) return accepts_hunks(item, hunks);
     if (answer_for_rest_ == 0) print_patch(differ_, change);
     if (change.conflict != Conflict::none) return resolves(change);
@@ -123,25 +114,6 @@ class Interview {
       return false;
     }
     return lines.empty() || agrees(fmt::format("apply {}?", join_strings(lines, "; ")));
-  }
-
-  // There is no prompt for a new directory; it is created only if something inside it is accepted.
-  void narrow(const std::vector<bool>& accepted) {
-    std::map<std::string, Change> chosen;
-    for (size_t index = 0; index < set_.changes.size(); ++index) {
-      const Change& change = set_.changes[index];
-      const bool follows =
-          !workspace::is_worth_listing(set_.changes, index) && change.after.exists();
-      if (accepted[index] && !follows &&
-          (!workspace::is_git_internal(change) || request_.accepts_git))
-        chosen[workspace::shown_path(change)] = change;
-    }
-    request_.accepts = [chosen = std::move(chosen)](const Change& change) {
-      const auto found = chosen.find(workspace::shown_path(change));
-      return found != chosen.end() && found->second.before == change.before &&
-             found->second.after == change.after;
-    };
-    request_.shown_refs = set_.refs;
   }
 
   ops::Sandbox& sandbox_;

@@ -55,18 +55,8 @@ Json entry_of(const verify::VerifyResult& result) {
 Json list_of(const workspace::ChangeSet& set) {
   Json list = Json::array();
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    const workspace::Change& change = set.changes[index];
-    if (!workspace::is_worth_listing(set.changes, index)) continue;
-    Json entry = path_entry(workspace::shown_path(change));
-    entry.set("status", std::string(1, change.status()));
-    entry.set("before", version_of(change.before));
-    entry.set("after", version_of(change.after));
-    entry.set("git", change.git != workspace::GitRole::none);
-    entry.set("ignored", change.ignored_part != 0);
-    entry.set("risk", text_or_null(change.risk));
-    entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
-    entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
-    list.push_back(std::move(entry));
+    if (workspace::is_worth_listing(set.changes, index))
+      list.push_back(change_of(set.changes[index]));
   }
   return list;
 }
@@ -79,12 +69,6 @@ Json ref_of(const workspace::RefChange& ref) {
                 {"commits", ref.commits},
                 {"conflict", text_or_null(workspace::describe_conflict(ref))}});
   return entry;
-}
-
-Json refs_of(const workspace::ChangeSet& set) {
-  Json list = Json::array();
-  for (const workspace::RefChange& ref : set.refs) list.push_back(ref_of(ref));
-  return list;
 }
 
 Json limits_of(const plan::LimitPlan& limits) {
@@ -286,6 +270,33 @@ Json sandbox_of(const ops::SandboxInfo& info) {
 
 }  // namespace
 
+Json change_of(const workspace::Change& change) {
+    Json entry = path_entry(workspace::shown_path(change));
+    entry.set("status", std::string(1, change.status()));
+    entry.set("before", version_of(change.before));
+    entry.set("after", version_of(change.after));
+    entry.set("git", change.git != workspace::GitRole::none);
+    entry.set("ignored", change.ignored_part != 0);
+    entry.set("risk", text_or_null(change.risk));
+    entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
+    entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
+  return entry;
+}
+
+Json refs_of(const workspace::ChangeSet& set) {
+  Json list = Json::array();
+  for (const workspace::RefChange& ref : set.refs) list.push_back(ref_of(ref));
+  return list;
+}
+
+Json overview_of(const ops::SandboxInfo& info) {
+  const ops::LiveInfo live = info.live.value_or(ops::LiveInfo());
+  Json requests = Json::array();
+  for (const protocol::WaitingRequest& each : live.status.requests)
+    requests.push_back(request_of(each));
+  return sandbox_of(info).update({{"requests", requests}, {"published", ports_of(live.ports)}});
+}
+
 // Environment variables are listed by name only, because their values may be secrets.
 std::string plan_json(const plan::Plan& plan) {
   Json variables = Json::array();
@@ -400,7 +411,8 @@ std::string undo_json(const ops::UndoResult& result, bool is_dry_run) {
   for (const auto& [status, path] : result.undone.paths)
     paths.push_back(path_entry(path).set("status", std::string(1, status)));
   const ops::PastApply apply = result.apply.value_or(ops::PastApply());
-  return document({{"name", text_or_null(apply.sandbox)},
+  return document({{"id", text_or_null(apply.id)},
+                   {"name", text_or_null(apply.sandbox)},
                    {"summary", text_or_null(apply.summary)},
                    {"undone", result.apply && result.undone.edited.empty() && !is_dry_run},
                    {"paths", paths},

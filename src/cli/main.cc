@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "plan/layers/layers.h"
 #include "protocol/outcome.h"
+#include "protocol/page_call.h"
 #include "runtime/auto_applier.h"
 #include "sys/debug_log.h"
 #include "sys/fd.h"
@@ -64,6 +65,7 @@ int dispatch(Arguments arguments) {
     if (command.name == name) return command.perform(arguments);
   }
   if (name == runtime::kAutoApplyCommand) return auto_apply_command(arguments);
+  if (name == protocol::kPageCommand) return page_command(arguments);
   if (name == "__complete") {
     print(complete(arguments));
     return 0;

@@ -199,4 +199,18 @@ void report_sync(const ops::SyncResult& result, const std::string& name) {
                              name.empty() ? "." : name.substr(1), state::kBeforeSync));
 }
 
+void report_discard(const ops::Discarded& result) {
+  if (!result.in_use.empty())
+    print_error(fmt::format("{} stays, as a program in the sandbox has it open",
+                            first_few(result.in_use, 5)));
+}
+
+void report_rollback(const state::RolledBack& result) {
+  if (!result.in_use.empty())
+    print_notice(
+        fmt::format("left as it is, as the sandbox has it open: {}", first_few(result.in_use, 5)));
+  if (result.keeps_image)
+    print_notice("the changes to the image, toolchains and caches stay, as the sandbox is running");
+}
+
 }  // namespace cordon::cli

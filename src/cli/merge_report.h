@@ -11,5 +11,8 @@ namespace cordon::cli {
 void report_apply(const ops::ApplyResult& result, const ops::ApplyRequest& request,
                   const std::string& name);
 void report_sync(const ops::SyncResult& result, const std::string& name);
+// These two name only what stays as it was.
+void report_discard(const ops::Discarded& result);
+void report_rollback(const state::RolledBack& result);
 
 }  // namespace cordon::cli

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/output.h"
-#include "cli/summary.h"
 
 namespace cordon::cli {
 namespace {
@@ -17,38 +16,6 @@ void print_patch_line(workspace::PatchPart part, std::string_view line) {
 }
 
 }  // namespace
-
-char Item::status() const {
-  return folded.empty() || change->path == folded ? change->status() : 'M';
-}
-
-std::string Item::label() const {
-  return folded.empty() || change->path == folded ? listed_path(*change)
-                                                  : workspace::quote_path(folded + "/");
-}
-
-std::string Item::folded_line() const {
-  return fmt::format("{} ({} that git ignores)", label(), count_of(files, "file"));
-}
-
-std::vector<Item> list_items(const workspace::ChangeSet& set,
-                             const std::function<bool(std::string_view)>& unfolds) {
-  std::vector<Item> items;
-  std::map<std::string, size_t> folds;
-  for (size_t index = 0; index < set.changes.size(); ++index) {
-    const workspace::Change& change = set.changes[index];
-    if (workspace::is_git_internal(change)) continue;
-    const std::string ignored = change.path.substr(0, change.ignored_part);
-    if (!ignored.empty() && !unfolds(ignored)) {
-      const auto [fold, is_new] = folds.try_emplace(ignored, items.size());
-      if (is_new) items.push_back({&change, ignored});
-      if (!change.after.is_directory()) ++items[fold->second].files;
-    } else if (workspace::is_worth_listing(set.changes, index)) {
-      items.push_back({&change});
-    }
-  }
-  return items;
-}
 
 bool print_patch(workspace::Differ& differ, const workspace::Change& change) {
   return differ.write_patch(change, !output_is_terminal(), print_patch_line);

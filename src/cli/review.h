@@ -1,31 +1,15 @@
 // Formats staged changes for a person to review.
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
+#include <string_view>
 
-#include "ops/sandbox.h"
+#include "ops/review.h"
 #include "workspace/patch.h"
 
 namespace cordon::cli {
 
-// One line of a listing: a single change, or a git-ignored path with all the changes beneath it.
-struct Item {
-  const workspace::Change* change;
-  std::string folded;  // the ignored path; empty for a single change
-  size_t files = 0;
-
-  [[nodiscard]] char status() const;
-  [[nodiscard]] std::string label() const;
-  // For an ignored path: "node_modules/ (1200 files that git ignores)".
-  [[nodiscard]] std::string folded_line() const;
-};
-
-// Omits git's internal files. Each ignored path is folded into one item, unless `unfolds` returns
-// true for it.
-std::vector<Item> list_items(const workspace::ChangeSet& set,
-                             const std::function<bool(std::string_view)>& unfolds);
+using ops::Item;
+using ops::list_items;
 
 // On a terminal, the patch is coloured and control characters are escaped. Returns false if a patch
 // cannot express the change.

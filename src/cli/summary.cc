@@ -99,11 +99,6 @@ std::string describe_move(const workspace::RefChange& ref) {
 
 }  // namespace
 
-std::string listed_path(const workspace::Change& change) {
-  const bool is_directory = (change.after.exists() ? change.after : change.before).is_directory();
-  return workspace::quote_path(workspace::shown_path(change) + (is_directory ? "/" : ""));
-}
-
 std::string remarks(const workspace::Change& change) {
   std::string text;
   if (!change.risk.empty()) text += fmt::format(" (risky: {})", change.risk);

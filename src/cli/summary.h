@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "runtime/run.h"
+#include "workspace/patch.h"
 
 namespace cordon::cli {
-
-// A change's path for listings: quoted if it has unusual bytes, with a trailing slash for a
-// directory.
-std::string listed_path(const workspace::Change& change);
 
 // Returns " (risky: ...)" and " (conflict: ...)", where they apply.
 std::string remarks(const workspace::Change& change);

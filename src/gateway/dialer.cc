@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "gateway/rejection.h"
 #include "policy/address_kind.h"
+#include "protocol/page_port.h"
 #include "sys/packets.h"
 
 namespace cordon::gateway {
@@ -87,6 +88,10 @@ Task<Address> Dialer::try_each(Stream& server, policy::Destination to,
     try {
       co_await server.connect({address, to.port},
                               is_short_attempt ? std::min(deadline, Clock::now() + 1s) : deadline);
+      if (protocol::is_connected_to_page(server.fd())) {
+        server.reset();
+        throw Rejection::denied(to, {"that is the page of `cordon ui`, which no rule opens"});
+      }
       if (addresses.size() > count) prefers_v4_ = address.is_v4();
       co_return address;
     } catch (const Error& error) {

@@ -16,6 +16,7 @@ class Stream {
  public:
   void reset(Fd socket = {});
   explicit operator bool() const { return static_cast<bool>(socket_); }
+  [[nodiscard]] FdRef fd() const { return socket_.fd(); }
 
   Task<> connect(Endpoint endpoint, Clock::time_point deadline);
   // Bytes in `unread` are taken as the start of the handshake.

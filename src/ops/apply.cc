@@ -43,7 +43,9 @@ ApplyResult choose_for_branch(std::span<const workspace::StagedTree> trees,
                               const ApplyRequest& request, const std::string& sandbox) {
   ApplyResult result{.unknown_git_format = state::find_unknown_git_format(trees, all)};
   if (!result.unknown_git_format.empty()) return result;
-  const auto accepts = [&](const workspace::Change& change) { return filter.takes(change.path); };
+  const auto accepts = [&](const workspace::Change& change) {
+    return filter.takes(change.path) && request.accepts(change);
+  };
   result.applied = workspace::plan_branch(
       trees, all, {request.branch, sandbox, accepts, [&](const std::string& what) {
                      result.not_on_branch.insert(what);
@@ -92,13 +94,14 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
     if (first) return std::move(*first);
     // Only a merge may touch what the user has just saved.
     if (result.saved_meanwhile.empty() || request.force || request.markers ||
-        !request.paths.empty())
+        !request.paths.empty() || request.narrow)
       return result;
     first = std::move(result);
   }
 }
 
-ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
+ApplyResult Sandbox::apply_once(const ApplyRequest& asked) {
+  ApplyRequest request = asked;
   workspace::Ledger ledger(state_.fd(), notify_);
   const Fd lock = workspace::lock_tree(workspace(), notify_);
   state::Staging& staging = open_staging();
@@ -106,6 +109,10 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   if (hold_) request.is_automatic ? hold_->fetch() : hold_->pause();
   if (!request.is_automatic || !hold_) staging.finish_git_files();
   workspace::ChangeSet all = staging.changes({.partial = request.partial});
+  if (asked.narrow) {
+    asked.narrow(all, request);
+    if (!request.partial.empty()) all = staging.changes({.partial = request.partial});
+  }
   const PathFilter filter(request.paths, workspace());
   filter.check_all_match(all);
   if (request.is_automatic && hold_ && is_git_at_work(staging.trees()))

@@ -36,6 +36,9 @@ struct ApplyRequest {
   // These two are by the path that is shown. The first overrides `force` and `markers`.
   std::map<std::string, workspace::OnConflict> resolutions;
   std::map<std::string, workspace::PartialVersion> partial;
+  // If set, it is called for each attempt with the staged changes, while the sandbox cannot write.
+  // It may edit that attempt's request, or throw.
+  std::function<void(const workspace::ChangeSet& all, ApplyRequest& request)> narrow;
   workspace::Progress progress = [](size_t, size_t) {};
 };
 

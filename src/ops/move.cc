@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/registry.h"
+#include "ops/kept_policy.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "runtime/detached.h"
@@ -14,25 +15,6 @@
 
 namespace cordon::ops {
 namespace {
-
-// Returns the stored options of the last start or move, plus the rules added to a live sandbox.
-plan::PolicySources kept_sources(const Sandbox& sandbox, client::LiveSandbox* live) {
-  plan::PolicySources sources =
-      state::read_options(join(sandbox.directory().path(), state::kLastOptionsFile))
-          .value_or(plan::PolicySources());
-  if (live == nullptr) return sources;
-  const std::vector<policy::Assignment> all = state::assignments_in(live->policy().assignments);
-  const auto added =
-      std::span(all).last(std::min(all.size(), live->status(false).added_rules.size()));
-  sources.flags.insert(sources.flags.end(), added.begin(), added.end());
-  return sources;
-}
-
-plan::PolicySources live_sources(client::LiveSandbox& live) {
-  const reply::WholePolicy policy = live.policy();
-  return {.flags = state::assignments_in(policy.assignments),
-          .whole = {{policy.directory, policy.files}}};
-}
 
 // The old backend's options do not apply to the new one. Loading the policy restores the values
 // that the ceiling sets.

@@ -9,6 +9,7 @@
 #include "audit/entry.h"
 #include "client/live.h"
 #include "ops/apply_request.h"
+#include "ops/discard_choice.h"
 #include "ops/live_hold.h"
 #include "state/staging.h"
 #include "state/turn_number.h"
@@ -82,6 +83,8 @@ class Sandbox {
   ApplyResult apply(const ApplyRequest& request);
   SyncResult sync(workspace::OnConflict on_conflict);
   Discarded discard(const std::vector<std::string>& paths);
+  // `choose` is called while the sandbox cannot write. If it throws, nothing is discarded.
+  Discarded discard_chosen(const ChooseDiscard& choose);
   // Returns the label, which is the next free number unless one is given.
   std::string checkpoint(const std::optional<policy::SandboxName>& label);
   state::RolledBack rollback(const policy::SandboxName& label);
@@ -116,7 +119,9 @@ class Sandbox {
   state::Staging& open_staging();
   // Only for reading, so it needs no lock on a running sandbox.
   state::Staging& read_staging();
-  Discarded discard_running(const std::vector<std::string>& paths);
+  Discarded discard_running(const ChooseDiscard& choose);
+  Discarded discard_stopped(const ChooseDiscard& choose);
+  Discarded clear_stopped();
   void check_workspace() const;
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(const ApplyRequest& request);

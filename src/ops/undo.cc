@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "ops/review.h"
 #include "state/logs.h"
 #include "state/relocation.h"
 #include "state/reserve.h"
@@ -45,14 +46,18 @@ std::vector<workspace::Journal> undoable(const workspace::Ledger& ledger, const 
 PastApply past_apply_of(const workspace::Journal& journal) {
   return {journal.time, journal.sandbox,
           journal.summary.empty() ? "changes to " + count_of(journal.steps.size(), "path")
-                                  : journal.summary};
+                                  : journal.summary,
+          journal.id};
 }
 
 UndoResult undo_once(const state::StateDirectory& state, const plan::Place& place,
                      const SandboxAddress& address, workspace::UndoJob job,
-                     const workspace::Notify& notify) {
+                     const workspace::Notify& notify, const std::optional<std::string>& only) {
   workspace::Ledger ledger(state.fd(), notify);
   const std::vector<workspace::Journal> journals = undoable(ledger, place, address);
+  if (only && (journals.empty() || journals.front().id != *only))
+    throw Error("the apply that was shown is no longer the last one, so nothing was undone",
+                kOutdated);
   if (journals.empty()) return {};
   const workspace::Journal& last = journals.front();
   const Fd lock = workspace::lock_tree(last.roots.at(0), notify);
@@ -80,13 +85,13 @@ std::vector<PastApply> list_applies(const SandboxAddress& address,
 }
 
 UndoResult undo_last_apply(const SandboxAddress& address, workspace::UndoJob job,
-                           const workspace::Notify& notify) {
+                           const workspace::Notify& notify, const std::optional<std::string>& only) {
   const plan::Place place = plan::find_place(address.workspace);
   const std::optional<state::StateDirectory> state = open_state_for_undo(place, address, notify);
   UndoResult result;
   if (state)
     state::retry_with_reserve(state->path(),
-                              [&] { result = undo_once(*state, place, address, job, notify); });
+                              [&] { result = undo_once(*state, place, address, job, notify, only); });
   return result;
 }
 

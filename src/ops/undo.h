@@ -14,6 +14,7 @@ struct PastApply {
   int64_t time = 0;
   std::string sandbox;
   std::string summary;
+  std::string id;
 };
 
 struct UndoResult {
@@ -26,8 +27,9 @@ struct UndoResult {
 
 // Those that have not been undone, the latest first.
 std::vector<PastApply> list_applies(const SandboxAddress& address, const workspace::Notify& notify);
-// Sets the job's `place`.
+// Sets the job's `place`. With `only`, throws kOutdated unless that is the id of the last apply.
 UndoResult undo_last_apply(const SandboxAddress& address, workspace::UndoJob job,
-                           const workspace::Notify& notify);
+                           const workspace::Notify& notify,
+                           const std::optional<std::string>& only = std::nullopt);
 
 }  // namespace cordon::ops

@@ -24,6 +24,8 @@ class ClientConnection {
   // `tls` may be null. The handshake is part of the first read.
   ClientConnection(Fd socket, SSL_CTX* tls);
 
+  [[nodiscard]] FdRef socket() const { return socket_; }
+
   // Bytes received but not yet consumed.
   std::string unread;
   // These three throw Hangup.

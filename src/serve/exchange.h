@@ -62,6 +62,7 @@ class Exchange {
   [[nodiscard]] client::Tick tick() const {
     return [this] { connection_.check_connected(); };
   }
+  [[nodiscard]] FdRef socket() const { return connection_.socket(); }
   [[nodiscard]] int status() const { return reply_.status; }  // 0 before the reply
   // Returns whether the connection can take another request.
   bool finish();

@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "serve/server.h"
+#include "serve/router.h"
 #include "sys/debug_log.h"
+#include "sys/helper.h"
 
 namespace cordon::serve {
 namespace {
@@ -14,16 +15,10 @@ void print_error(const std::string& line) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 
-Fd inherited(std::string_view number) {
-  Fd fd(parse_number<int>(number).value_or(-1));
-  check(fcntl(fd.get(), F_SETFD, FD_CLOEXEC), "take a descriptor over");
-  return fd;
-}
-
 [[noreturn]] void serve(const std::vector<std::string>& argv) {
   if (argv.size() != 3) fail("cordon-serve is started by `cordon serve`, not by hand");
   const auto settings =
-      decoded<protocol::ServiceSettings>(read_all(inherited(argv[0])), "the settings");
+      decoded<protocol::ServiceSettings>(read_all(inherited_fd(argv[0])), "the settings");
   const workspace::Notify notify = [&](const std::string& line) {
     if (!settings.is_quiet) print_error(line);
   };
@@ -33,10 +28,10 @@ Fd inherited(std::string_view number) {
   const gateway::Owned<SSL_CTX> tls =
       settings.certificate.empty() ? nullptr
                                    : load_server_tls(settings.certificate, settings.private_key);
-  const client::ForkServer fork_server(inherited(argv[2]), settings.state_directory);
+  const client::ForkServer fork_server(inherited_fd(argv[2]), settings.state_directory);
   Router router(settings, fork_server, notify);
   write_all(STDOUT_FILENO, settings.greeting, "the address");
-  Server server(inherited(argv[1]), tls.get(), router, notify);
+  Server server(inherited_fd(argv[1]), tls.get(), router, notify);
   server.serve(signals);
   _exit(0);  // skips destructors, as the commands' threads are still running
 }

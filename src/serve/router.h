@@ -2,10 +2,11 @@
 #pragma once
 
 #include "serve/mcp_route.h"
+#include "serve/server.h"
 
 namespace cordon::serve {
 
-class Router {
+class Router : public Handler {
  public:
   Router(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
          const workspace::Notify& notify)
@@ -13,12 +14,10 @@ class Router {
         fleet_(settings, fork_server, notify),
         mcp_(fork_server, fleet_, notify) {}
 
-  // Reads a request and answers it. Calls `on_authenticated` once the request has shown a valid key
-  // or token. Throws only Hangup.
-  void answer(Exchange& exchange, const std::function<void()>& on_authenticated);
-  void sweep();
+  void answer(Exchange& exchange, const std::function<void()>& on_authenticated) override;
+  void sweep() override;
   // Ends the sandboxes of MCP sessions. The others keep running, for the next server to adopt.
-  void close() { mcp_.close_all(); }
+  void close() override { mcp_.close_all(); }
 
  private:
   void route(Exchange& exchange, const std::function<void()>& on_authenticated);

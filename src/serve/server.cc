@@ -91,6 +91,7 @@ void Server::serve_client(Clients::iterator client) {
 // client is disconnected.
 void Server::wind_down() {
   listener_.close();
+  router_.begin_closing();
   std::unique_lock lock(mutex_);
   is_closing_ = true;
   const auto is_empty = [this] { return clients_.empty(); };

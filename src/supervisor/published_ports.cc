@@ -1,6 +1,7 @@
 #include "supervisor/published_ports.h"
 
 #include "base/error.h"
+#include "protocol/page_port.h"
 #include "sys/socket.h"
 
 namespace cordon::supervisor {
@@ -33,6 +34,8 @@ PortListeners listen_for(const policy::Publication& publication) {
       error = errno;
       break;
     }
+    const bool is_reserved = protocol::is_reserved_for_page(endpoint.port);
+    if (is_reserved) error = EADDRINUSE;
     if (error == 0) {
       return {{publication.port, endpoint.port, host_side_of(publication, endpoint.port)},
               std::move(sockets)};
@@ -40,7 +43,8 @@ PortListeners listen_for(const policy::Publication& publication) {
     if (publication.is_automatic() && error == EADDRINUSE && attempt < kMaxAttempts) continue;
     throw Error(fmt::format("--publish: cannot listen at {0}: {1}; choose another with "
                             "HOSTPORT:{2}, or any free one with auto:{2}",
-                            endpoint.text(), describe_errno(error), publication.port),
+                            endpoint.text(),
+ is_reserved ? "that port is kept for `cordon ui`" : describe_errno(error), publication.port),
                 error);
   }
 }

@@ -39,6 +39,27 @@ std::optional<std::string> Helper::finish(std::chrono::milliseconds timeout) {
   return error_line(errors);
 }
 
+void become_helper(const std::string& program, const std::vector<int>& descriptors,
+                   Argv environment) {
+  Argv argv = {program};
+  for (const int fd : descriptors) {
+    check(fcntl(fd, F_SETFD, 0), "pass a descriptor on");
+    argv.push_back(std::to_string(fd));
+  }
+  if (const int log = debug_log_socket().get(); log >= 0) {
+    check(fcntl(log, F_SETFD, 0), "pass a descriptor on");
+    environment.push_back(fmt::format("{}={}", kDebugFdVariable, log));
+  }
+  execve(program.c_str(), c_strings(argv).data(), c_strings(environment).data());
+  fail_errno("run the helper program {}", program);
+}
+
+Fd inherited_fd(std::string_view number) {
+  Fd fd(parse_number<int>(number).value_or(-1));
+  check(fcntl(fd.get(), F_SETFD, FD_CLOEXEC), "take a descriptor over");
+  return fd;
+}
+
 int helper_main(const char* name, const std::function<int()>& body) noexcept {
   try {
     set_debug_name(name);

@@ -26,6 +26,12 @@ class Helper {
   Process process_;
 };
 
+// Replaces this process with a helper that serves in the foreground. Its arguments are the numbers
+// of `descriptors`, each of which it takes with `inherited_fd`.
+[[noreturn]] void become_helper(const std::string& program, const std::vector<int>& descriptors,
+                                Argv environment);
+Fd inherited_fd(std::string_view number);
+
 // The frame of a helper's `main`. It joins the debug log, and if `body` throws, prints the error
 // for Helper::finish and returns 125.
 int helper_main(const char* name, const std::function<int()>& body) noexcept;

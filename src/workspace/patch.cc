@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "workspace/change_set.h"
 
 namespace cordon::workspace {
 namespace {
@@ -317,6 +318,13 @@ bool Differ::write_patch(const Change& change, bool with_binary, const PatchSink
   return true;
 }
 
+TextChange Differ::bytes_of(const Change& change, size_t limit) {
+  const auto read = [&](const Version& version) {
+    return version.size() > limit ? "" : read_all(version.open(), limit);
+  };
+  return {read(old_version(change)), read(new_version(change))};
+}
+
 LineCounts Differ::count_lines(const Change& change) {
   const std::vector<Hunk>* hunks = hunks_of(change);
   if (hunks == nullptr) return {.binary = true};
@@ -326,6 +334,11 @@ LineCounts Differ::count_lines(const Change& change) {
     counts.removed += std::ranges::count(hunk.lines, '-', &DiffLine::mark);
   }
   return counts;
+}
+
+std::string listed_path(const Change& change) {
+  const bool is_directory = (change.after.exists() ? change.after : change.before).is_directory();
+  return quote_path(shown_path(change) + (is_directory ? "/" : ""));
 }
 
 std::string quote_path(std::string_view path) {

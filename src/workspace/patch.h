@@ -56,6 +56,10 @@ class Differ {
   // line, which git cannot apply.
   bool write_patch(const Change& change, bool with_binary, const PatchSink& sink);
   LineCounts count_lines(const Change& change);
+  // Null if either version is binary. The result is valid until the next call.
+  const std::vector<Hunk>* hunks_of(const Change& change);
+  // Both versions, whatever bytes they hold. One that is missing or over `limit` is empty.
+  TextChange bytes_of(const Change& change, size_t limit);
 
  private:
   struct Readers {
@@ -69,8 +73,6 @@ class Differ {
   // What the sandbox would be given for the old version, if that is not the host's file as it is.
   std::optional<std::string> screened_version(const Change& change);
   std::optional<std::string> screened_edit(const Change& change);
-  // Null if either version is binary. The result is valid until the next call.
-  const std::vector<Hunk>* hunks_of(const Change& change);
   void compare_batch(const Change& first);
 
   TreeOf tree_of_;
@@ -86,5 +88,8 @@ class Differ {
 
 // Quotes a path as git does: in double quotes with C escapes if it contains an unusual byte.
 std::string quote_path(std::string_view path);
+// A change's path for listings: quoted if it has unusual bytes, with a trailing slash for a
+// directory.
+std::string listed_path(const Change& change);
 
 }  // namespace cordon::workspace

@@ -268,4 +268,12 @@ void carry_out_sync(std::span<const StagedTree> trees, const ChangeSet& all, con
   });
 }
 
+void rewrite_own_version(std::span<const StagedTree> trees, const Change& change,
+                         std::string_view text) {
+  const StagedTree& tree = trees[change.tree];
+  SyncWriter(tree, trees.front()).write(change.path, text, change.after.mode);
+  tree.manifest().header.is_surveyed = false;
+  tree.save();
+}
+
 }  // namespace cordon::workspace

@@ -33,4 +33,8 @@ SyncPlan plan_sync(std::span<const StagedTree> trees, const ChangeSet& all, OnCo
 void carry_out_sync(std::span<const StagedTree> trees, const ChangeSet& all, const SyncPlan& plan,
                     Owner inside, const std::function<RefreshResult(bool holds_git)>& refresh);
 
+// Replaces the text of a file that the sandbox has changed. Its base and mode stay.
+void rewrite_own_version(std::span<const StagedTree> trees, const Change& change,
+                         std::string_view text);
+
 }  // namespace cordon::workspace

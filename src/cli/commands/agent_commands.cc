@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/listen.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "mcp/session.h"
@@ -17,7 +18,7 @@
 #include "policy/units.h"
 #include "protocol/service.h"
 #include "runtime/select.h"
-#include "sys/debug_log.h"
+#include "sys/helper.h"
 #include "sys/socket.h"
 
 namespace cordon::cli {
@@ -32,15 +33,6 @@ void preflight(runtime::RunRequest& request) {
   runtime::confirm_expense(plan, request);
   request.confirm = [](const std::string&) { return true; };
   request.progress = nullptr;
-}
-
-Endpoint parse_listen(const std::string& text) {
-  const size_t colon = text.rfind(':');
-  const std::string name = colon == std::string::npos ? "localhost" : text.substr(0, colon);
-  const auto host = name == "localhost" ? policy::Host{"", kLoopback4} : policy::parse_host(name);
-  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
-  if (!host || host->is_name() || !port) fail("write it as ADDR:PORT, such as 127.0.0.1:3111");
-  return {host->address, *port};
 }
 
 uint64_t parse_count(const std::string& text) {
@@ -111,18 +103,7 @@ class Service {
     prepare_greeting(local_endpoint(listener).value_or(endpoint_));
     print_notice(fmt::format("each sandbox gets the workspace {}", place.workspace.path));
     const Fd settings = make_memory_file(encoded(settings_));
-    std::vector<std::string> argv = {program};
-    for (const int fd : {settings.get(), listener.get(), fork_server.get()}) {
-      check(fcntl(fd, F_SETFD, 0), "pass a descriptor on");
-      argv.push_back(std::to_string(fd));
-    }
-    std::vector<std::string> environment;
-    if (const int log = debug_log_socket().get(); log >= 0) {
-      check(fcntl(log, F_SETFD, 0), "pass a descriptor on");
-      environment.push_back(fmt::format("{}={}", kDebugFdVariable, log));
-    }
-    execve(program.c_str(), c_strings(argv).data(), c_strings(environment).data());
-    fail_errno("run the helper program {}", program);
+    become_helper(program, {settings.get(), listener.get(), fork_server.get()}, {});
   }
 
  private:

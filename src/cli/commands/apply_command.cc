@@ -102,10 +102,8 @@ int discard_command(const Arguments& arguments) {
   result.had_changes ? print_notice(target.paths.empty() ? "discarded the staged changes"
                                                          : "discarded the changes to those paths")
                      : target.report_nothing_staged();
-  if (result.in_use.empty()) return 0;
-  print_error(fmt::format("{} stays, as a program in the sandbox has it open",
-                          first_few(result.in_use, 5)));
-  return protocol::kExitNegative;
+  report_discard(result);
+  return result.in_use.empty() ? 0 : protocol::kExitNegative;
 }
 
 }  // namespace cordon::cli

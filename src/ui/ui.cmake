@@ -1,0 +1,5 @@
+add_layer(ui serve)
+if(NOT CORDON_SANITIZE)
+  add_program(cordon-ui libexec/cordon ui ui ${dynamic_flags})
+  add_dependencies(cordon cordon-ui)
+endif()
