@@ -13,8 +13,6 @@ namespace {
 
 int64_t whole_seconds(int64_t time) { return time / 1'000'000'000; }
 
-bool is_denial(const audit::LogEntry& entry) { return entry.text("decision") == "denied"; }
-
 // `rule` is what `cordon allow` takes. Any other remedy needs a new start.
 Json decision_of(audit::LogEntry entry) {
   const bool is_outgoing = entry.text("event") == "network" && entry.find("inbound") == nullptr;
