@@ -1,5 +1,10 @@
 #include "audit/entry.h"
 
+#include <algorithm>
+#include <ctime>
+
+#include "base/text.h"
+
 namespace cordon::audit {
 
 std::string LogEntry::text(std::string_view key) const {
@@ -22,6 +27,33 @@ std::optional<LogEntry> LogEntry::parse(std::string_view line) {
   LogEntry entry;
   entry.fields = Json::parse_or_null(line);
   return entry.fields.is<Fields>() ? std::optional(std::move(entry)) : std::nullopt;
+}
+
+bool is_denial(const LogEntry& entry) {
+  const std::string event = entry.text("event");
+  return entry.text("decision") == "denied" || event == "file" || event == "refusal" ||
+         event == "limit" || entry.fields["approved"] == Json(false);
+}
+
+uint64_t count_in(const LogEntry& entry) { return std::max<int64_t>(entry.number("count"), 1); }
+
+int64_t time_of(const LogEntry& entry) {
+  const std::string text = entry.text("time");
+  std::tm parts{};
+  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
+  if (rest == nullptr) return 0;
+  const int64_t milliseconds = parse_number<int>(std::string_view(rest).substr(0, 3)).value_or(0);
+  return (timegm(&parts) * 1000 + milliseconds) * 1'000'000;
+}
+
+LogEntry without_common_fields(LogEntry entry) {
+  Fields kept = entry.fields.members();
+  std::erase_if(kept, [](const auto& field) {
+    const std::string& key = field.first;
+    return key == "seq" || key == "time" || key == "count" || key == "hash";
+  });
+  entry.fields = std::move(kept);
+  return entry;
 }
 
 }  // namespace cordon::audit

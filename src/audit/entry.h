@@ -43,5 +43,11 @@ struct LogEntry {
 
 // Whether the entry records something that the policy, a limit or the user refused.
 bool is_denial(const LogEntry& entry);
+// How many equal events the entry stands for.
+uint64_t count_in(const LogEntry& entry);
+// In nanoseconds since 1970, or 0 if the entry has no time.
+int64_t time_of(const LogEntry& entry);
+// Without "seq", "time", "count" and "hash", so that equal events compare equal.
+LogEntry without_common_fields(LogEntry entry);
 
 }  // namespace cordon::audit

@@ -30,6 +30,9 @@ class Recorder {
   // Records an event that the workload caused, and so could repeat without limit.
   void record_repeatable(const std::string& kind, LogEntry entry, uint64_t count = 1);
 
+  // Queues the pending repeat counts now, so that they precede what follows.
+  void flush_counts() { write_counts(false); }
+
   // Appends the queued entries, and the repeat counts that are due. Throws if the write fails.
   void commit();
   [[nodiscard]] std::optional<Clock::time_point> due() const { return due_; }

@@ -50,6 +50,7 @@ int sync_command(const Arguments& arguments);
 int auto_apply_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
 int undo_command(const Arguments& arguments);
+int history_command(const Arguments& arguments);
 int checkpoint_command(const Arguments& arguments);
 int rollback_command(const Arguments& arguments);
 int fork_command(const Arguments& arguments);

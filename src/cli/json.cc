@@ -273,15 +273,24 @@ Json sandbox_of(const ops::SandboxInfo& info) {
              {"memory_bytes", measured.memory_bytes},
              {"processes", measured.processes}};
   }
-  return {{"name", info.name},
-          {"workspace", info.workspace},
-          {"default", info.is_default},
-          {"state", ops::state_of(info)},
-          {"changes", info.changes},
-          {"flushed", info.is_flushed},
-          {"checkpoints", info.checkpoints},
-          {"used", seconds_of(info.status.used)},
-          {"usage", usage}};
+  return {
+      {"name", info.name},
+      {"workspace", info.workspace},
+      {"default", info.is_default},
+      {"state", ops::state_of(info)},
+      {"changes", info.changes},
+      {"flushed", info.is_flushed},
+      {"checkpoints", info.checkpoints},
+      {"used", seconds_of(info.status.used)},
+      {"usage", usage},
+      {"activity", ops::name_of(info.activity)},
+      {"agent", text_or_null(info.agent)},
+      {"branch", text_or_null(info.branch)},
+      {"last_prompt", text_or_null(info.last_prompt)},
+      {"turns", info.turns},
+      {"lines",
+       info.lines ? Json{{"added", info.lines->added}, {"removed", info.lines->removed}} : Json()},
+      {"published", ports_of(info.live.value_or(ops::LiveInfo()).ports)}};
 }
 
 }  // namespace

@@ -51,6 +51,8 @@ std::string describe_once(const audit::LogEntry& entry) {
   if (event == "end") return describe_end(entry);
   if (event == "command")
     return fmt::format("#{} {}", entry.number("command"), shell_line(entry.texts("arguments")));
+  if (event == "prompt") return text("text");
+  if (event == "tool") return text("line");
   if (event == "exit")
     return fmt::format("#{} status {}{}", entry.number("command"), entry.number("exit_code"),
                        after(": ", text("message")));

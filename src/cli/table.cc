@@ -19,6 +19,20 @@ std::string age_of(int64_t time) {
          " ago";
 }
 
+std::string one_line(std::string_view text, size_t limit) {
+  constexpr std::string_view kCut = "...";
+  std::string spaced(trim(text));
+  std::ranges::replace_if(
+      spaced, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+  std::string line = printable(spaced);
+  std::vector<size_t> starts;
+  for (size_t at = 0; at < line.size() && starts.size() <= limit; ++at) {
+    if ((line[at] & 0xc0) != 0x80) starts.push_back(at);
+  }
+  if (starts.size() > limit) line.replace(starts[limit - kCut.size()], line.size(), kCut);
+  return line;
+}
+
 void print_table(const std::vector<Arguments>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const Arguments& row : rows) {

@@ -101,6 +101,7 @@ void Guest::serve_until_done() {
       if (capture_) capture_->watch(poller);
       if (bridge_) bridge_->watch(poller);
       if (git_calls_) git_calls_->watch(poller);
+      if (hook_calls_) hook_calls_->watch(poller);
     }
     idle_.wait(poller, due);
   }
@@ -187,6 +188,18 @@ void Guest::handle(const message::Touch& request) { host_events_.touch(request.p
 
 void Guest::handle(const message::OpenGit& request) {
   git_calls_.emplace(request.directory, channel_, streams_);
+}
+
+void Guest::handle(const message::OpenHooks& request) {
+  try {
+    hook_calls_.emplace(request.directory, channel_);
+  } catch (const Error& error) {
+    debug("cannot take the agent's hooks: {}", error.what());
+  }
+}
+
+void Guest::handle(const message::HookDone& request) {
+  if (hook_calls_) hook_calls_->release(request.number);
 }
 
 void Guest::handle(const message::Shutdown& request) {

@@ -10,6 +10,7 @@
 #include "guest/capture.h"
 #include "guest/exit_grace.h"
 #include "guest/git_calls.h"
+#include "guest/hook_calls.h"
 #include "guest/host_events.h"
 #include "guest/launch.h"
 #include "protocol/bridge.h"
@@ -75,6 +76,8 @@ class Guest {
   void handle(const message::EnableLog& request);
   void handle(const message::Touch& request);
   void handle(const message::OpenGit& request);
+  void handle(const message::OpenHooks& request);
+  void handle(const message::HookDone& request);
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
@@ -105,6 +108,7 @@ class Guest {
   std::optional<Capture> capture_;
   std::optional<protocol::Bridge> bridge_;
   std::optional<GitCalls> git_calls_;
+  std::optional<HookCalls> hook_calls_;
   std::string network_failure_;
   HostEvents host_events_;
   IdleRelease idle_;

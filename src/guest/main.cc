@@ -12,6 +12,7 @@
 #include "guest/file_operations.h"
 #include "guest/git_helpers/helpers.h"
 #include "guest/guest.h"
+#include "guest/hook_program.h"
 #include "guest/process_tree.h"
 #include "guest/relay.h"
 #include "sys/capabilities.h"
@@ -96,6 +97,7 @@ int main(int argc, char** argv) {
   using namespace cordon::guest;
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (is_file_operation(first)) return run_file_operation({argv + 1, argv + argc});
+  if (first == protocol::kGuestHookArgument) return run_hook(argc > 2 ? argv[2] : "");
   if (is_git_helper(first)) return run_git_helper({argv + 1, argv + argc});
   const bool needs_subreaper =
       argv[argc - 1] == std::string_view(protocol::kGuestSubreaperArgument);

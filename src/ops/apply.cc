@@ -106,6 +106,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   if (hold_) request.is_automatic ? hold_->fetch() : hold_->pause();
   if (!request.is_automatic || !hold_) staging.finish_git_files();
   workspace::ChangeSet all = staging.changes({.partial = request.partial});
+  if (hold_) hold_->note_turn();
   const PathFilter filter(request.paths, workspace());
   filter.check_all_match(all);
   if (request.is_automatic && hold_ && is_git_at_work(staging.trees()))
@@ -157,6 +158,7 @@ SyncResult Sandbox::sync(workspace::OnConflict on_conflict) {
   if (hold_) hold_->pause();
   staging.finish_git_files();
   const workspace::ChangeSet all = staging.changes({.is_for_sync = true});
+  if (hold_) hold_->note_turn();
   if (const std::string format = state::find_unknown_git_format(trees, all); !format.empty())
     fail("cannot sync, as Cordon does not know the repository's format ({})", format);
   SyncResult result{workspace::plan_sync(trees, all, on_conflict)};

@@ -5,6 +5,8 @@
 #include "plan/host/git_directories.h"
 #include "remote/remote_proxy.h"
 #include "state/subordinate_ownership.h"
+#include "state/turns.h"
+#include "sys/debug_log.h"
 
 namespace cordon::ops {
 namespace {
@@ -98,7 +100,24 @@ void LiveHold::note_written(const std::vector<std::string>& paths) {
   if (view_.relays_events) written_.insert(written_.end(), paths.begin(), paths.end());
 }
 
+void LiveHold::note_turn() {
+  note_turn_files(true);
+  has_noted_turn_ = true;
+}
+
+void LiveHold::note_turn_files(bool is_own_work) {
+  try {
+    state::Turns turns(directory_);
+    if (turns.index().run_started != view_.run_started || turns.index().state == 0) return;
+    turns.note_files(staging_->trees(), is_own_work, wall_clock_now());
+    turns.save();
+  } catch (const Error& error) {
+    debug("cannot record a turn: {}", error.what());
+  }
+}
+
 void LiveHold::finish() {
+  if (std::exchange(has_noted_turn_, false)) note_turn_files(false);
   if (push_)
     supervisor::mark_as_conflicts(staging_->trees(), remote::finish_push(std::move(push_)));
   resume();

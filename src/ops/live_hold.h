@@ -37,12 +37,17 @@ class LiveHold {
   workspace::RefreshResult refresh(bool follows, bool holds_git = true);
   // Notes files, by their absolute paths, that have been written other than by `refresh`.
   void note_written(const std::vector<std::string>& paths);
+  // Call between a look at the trees and a change to them. What the workload has written so far
+  // then counts for its turn, and what changes until `finish` does not.
+  void note_turn();
   // Sends what has been written to a remote sandbox, or tells a VM's kernel of it, and resumes.
   void finish();
 
   [[nodiscard]] state::LiveCheckpoint for_checkpoints();
 
  private:
+  void note_turn_files(bool is_own_work);
+
   state::SandboxDirectory& directory_;
   std::unique_ptr<client::LiveSandbox> live_;
   // Ctrl-Z must not leave the sandbox paused.
@@ -54,6 +59,7 @@ class LiveHold {
   Fd push_;
   std::vector<std::string> written_;
   bool is_paused_ = false;
+  bool has_noted_turn_ = false;
 };
 
 // Whether a git command in the sandbox is halfway through its update of the index and the refs.

@@ -69,6 +69,7 @@ state::Staging& Sandbox::open_staging() {
 }
 
 state::Staging& Sandbox::read_staging() {
+  open_other_ = open_own_ = nullptr;
   const bool is_idle = directory_.claim_for_edit();
   check_workspace();
   if (is_idle) return staging_.emplace(state::Staging::claimed(directory_, notify_));
@@ -145,6 +146,7 @@ Discarded Sandbox::discard_running(const std::vector<std::string>& paths) {
   state::Staging& staging = open_staging();
   hold_->pause();
   const workspace::ChangeSet set = staging.changes();
+  hold_->note_turn();
   const PathFilter filter(paths, workspace());
   filter.check_all_match(set);
   Discarded result{!set.empty()};
@@ -234,6 +236,11 @@ state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
   claim_or_hold();
   state::Staging& staging = open_staging();
   const auto live = hold_ ? std::optional(hold_->for_checkpoints()) : std::nullopt;
+  if (hold_) {
+    for (const workspace::StagedTree& tree : staging.trees())
+      tree.look({staging.status().run_started});
+    hold_->note_turn();
+  }
   state::RolledBack result =
       state::roll_back(directory_, staging, label.text(), live ? &*live : nullptr);
   if (hold_) {
@@ -248,16 +255,24 @@ state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
   return result;
 }
 
-void Sandbox::fork(const policy::SandboxName& name) {
+void Sandbox::fork(const policy::SandboxName& name, std::optional<TurnNumber> before) {
   const Release release(*this);
   claim_or_hold();
   state::Staging& staging = open_staging();
+  if (before) static_cast<void>(state::Turns(directory_).find_saved(*before));
   if (hold_) hold_->for_checkpoints().pause();
-  state::fork_sandbox(state_, directory_, staging, name, [this] {
-    if (hold_) hold_->finish();
-  });
-  const audit::LogEntry entry =
-      audit::LogEntry("fork").add("from", this->name()).add("to", name.text());
+  state::fork_sandbox(
+      state_, directory_, staging, name,
+      [this] {
+        if (hold_) hold_->finish();
+      },
+      [&](state::SandboxDirectory& fork) {
+        if (before) roll_back_fork(fork, *before);
+      });
+  const audit::LogEntry entry = audit::LogEntry("fork")
+                                    .add("from", this->name())
+                                    .add("to", name.text())
+                                    .add_if_set("turn", before.value_or(TurnNumber()).value);
   note(entry);
   if (const std::optional<state::SandboxDirectory> fork =
           state::SandboxDirectory::open(state_, name))
@@ -362,7 +377,7 @@ void settle_if_possible(state::SandboxDirectory& directory, const workspace::Not
 
 workspace::Differ Sandbox::differ(std::vector<const workspace::Change*> upcoming) {
   workspace::Differ differ(std::bind_front(&Sandbox::tree_of, this), std::move(upcoming));
-  differ.compare_with(open_other_);
+  differ.compare_with(open_other_, open_own_);
   return differ;
 }
 

@@ -11,7 +11,7 @@
 #include "ops/apply_request.h"
 #include "ops/live_hold.h"
 #include "state/staging.h"
-#include "state/turn_number.h"
+#include "state/turns.h"
 #include "workspace/patch.h"
 
 namespace cordon::ops {
@@ -118,6 +118,8 @@ class Sandbox {
   state::Staging& read_staging();
   Discarded discard_running(const std::vector<std::string>& paths);
   void check_workspace() const;
+  workspace::ChangeSet show(state::TurnDiff diff);
+  void roll_back_fork(state::SandboxDirectory& fork, TurnNumber turn);
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(const ApplyRequest& request);
   void note(const audit::LogEntry& entry);
@@ -129,7 +131,9 @@ class Sandbox {
   std::optional<state::Staging> staging_;
   std::unique_ptr<LiveHold> hold_;
   std::unique_ptr<state::CheckpointReader> checkpoint_;
-  std::function<Fd(const std::string& path)> open_other_;  // for `differ`
+  std::optional<state::Turns> turns_;
+  workspace::Differ::Open open_other_;  // both are for `differ`
+  workspace::Differ::Open open_own_;
 };
 
 // The names of a workspace's sandboxes that hold changes.

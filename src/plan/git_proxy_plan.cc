@@ -12,11 +12,7 @@ namespace {
 constexpr const char* kLfsEndpoint = "https://cordon.invalid/";
 
 std::string choose_calls_directory(MountTree& tree) {
-  for (const char* top : {"/dev/shm", "/tmp"}) {
-    const Mount* cover = tree.mount_containing(top);
-    if (cover != nullptr && cover->kind == Mount::Kind::memory)
-      return path_inside(join(top, ".cordon-git"), tree);
-  }
+  if (std::optional<std::string> path = private_directory(".cordon-git", tree)) return *path;
   throw Unsupported("needs a private /dev/shm or /tmp for --git-fetch, --git-push and --git-sign");
 }
 
@@ -86,6 +82,15 @@ std::string path_inside(const std::string& path, MountTree& tree) {
   if (cover == nullptr) return path;
   if (cover->kind == Mount::Kind::memory) return tree.plan().scratch + path;
   return join(cover->source, relative_to(path, cover->target));
+}
+
+std::optional<std::string> private_directory(std::string_view name, MountTree& tree) {
+  for (const char* top : {"/dev/shm", "/tmp"}) {
+    const Mount* cover = tree.mount_containing(top);
+    if (cover != nullptr && cover->kind == Mount::Kind::memory)
+      return path_inside(join(top, name), tree);
+  }
+  return std::nullopt;
 }
 
 GitProxyConfig plan_git_proxy(const Facts& facts, MountTree& tree) {

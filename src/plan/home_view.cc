@@ -29,6 +29,7 @@ void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree)
   if (policy.home) plan.shared_home = policy.home->text();
   plan.home = home_storage(policy, facts);
   plan.home_inside = home.path;
+  plan.profile = policy.agent.profile;
   plan.home_contents = plan_home_contents(policy, facts);
   tree.add({Mount::Kind::storage, home.path, plan.home,
             policy.home ? "private home, shared by --home" : "private home", true});

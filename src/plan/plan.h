@@ -277,6 +277,8 @@ struct Plan {
   std::string home;         // where the private home is stored
   std::string shared_home;  // the name of the home, if --home gives one
   HomePlan home_contents;
+  std::string profile;          // its name, if there is one
+  std::string hooks_directory;  // inside; empty if the agent has no hooks
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it

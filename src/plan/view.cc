@@ -10,6 +10,7 @@
 #include "plan/git_files.h"
 #include "plan/git_objects.h"
 #include "plan/home_view.h"
+#include "plan/hooks_view.h"
 #include "plan/kernel_view.h"
 #include "plan/mount_tree.h"
 #include "plan/pins.h"
@@ -52,6 +53,7 @@ class ViewBuilder : MountTree {
     finish_tools(policy_, facts_, *this);
     add_seeds(policy_, facts_, *this);
     add_own_files();
+    add_agent_hooks(policy_, *this);
     add_desktop(policy_, facts_, *this);
     add_home_alias(policy_, facts_, *this);
     make_parent_read_only(facts_, *this);

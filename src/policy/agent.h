@@ -47,7 +47,9 @@ struct AgentPolicy {
   std::vector<Relocation> relocations;
   std::optional<SandboxName> login;
   std::vector<HomeFile> login_files;
+  std::map<std::string, std::string> hooks;  // the text for each file, by its path in the home
 
+  std::string profile;                     // the last one's name
   std::vector<ImportedSettings> imported;  // read once all layers are known
 };
 

@@ -454,6 +454,12 @@ constexpr auto kSettings = std::to_array<Setting>({
      "while VAR is set, that is where you keep ~/PATH",
      [](Policy& policy,
         Text value) { policy.agent.relocations.push_back(parse_relocation(value)); }},
+    {"agent", "hooks", "~/PATH=TEXT", kList | Setting::private_value,
+     "add the hooks that report the agent's turns to this file of the private home",
+     [](Policy& policy, Text value) {
+       Seed hooks = seed(value);
+       policy.agent.hooks[hooks.path] = std::move(hooks.content);
+     }},
     {"agent",
      "login",
      "NAME",

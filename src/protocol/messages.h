@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "protocol/hooks.h"
 #include "sys/pty.h"
 
 namespace cordon::protocol {
@@ -357,6 +358,28 @@ struct GitCall {
   static auto fields(auto& self) { return std::tie(self.number); }
 };
 
+// Makes the guest take the reports of an agent's hooks in this directory; see protocol/hooks.h.
+struct OpenHooks {
+  static constexpr uint8_t kTag = 28;
+  std::string directory;
+  static auto fields(auto& self) { return std::tie(self.directory); }
+};
+
+// The hook waits for the HookDone with its number.
+struct Hook {
+  static constexpr uint8_t kTag = 29;
+  uint32_t number = 0;
+  HookKind kind = HookKind::prompt;
+  std::string text;  // the prompt, or a shell's command
+  static auto fields(auto& self) { return std::tie(self.number, self.kind, self.text); }
+};
+
+struct HookDone {
+  static constexpr uint8_t kTag = 30;
+  uint32_t number = 0;
+  static auto fields(auto& self) { return std::tie(self.number); }
+};
+
 }  // namespace message
 
 // Groups of messages that one function handles together.
@@ -369,12 +392,13 @@ using SupervisorToGuest =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::OpenNetwork,
                  message::Bridged, message::Shutdown, message::Measure, message::Freeze,
-                 message::EnableLog, message::Touch, message::OpenGit>;
+                 message::EnableLog, message::Touch, message::OpenGit, message::OpenHooks,
+                 message::HookDone>;
 using GuestToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
                  message::Stopped, message::Exited, message::SpawnFailed, message::Blocked,
                  message::Bridged, message::Measured, message::Traced, message::Log,
-                 message::GitCall>;
+                 message::GitCall, message::Hook>;
 using ClientToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::Control>;

@@ -313,6 +313,21 @@ RolledBack restore_running(const SandboxDirectory& directory, Staging& staging,
 
 }  // namespace
 
+std::vector<std::string> RolledBack::remarks() const {
+  std::vector<std::string> all;
+  const auto add = [&](const std::vector<std::string>& paths, std::string_view reason) {
+    if (!paths.empty())
+      all.push_back(fmt::format("left as it is, as {}: {}", reason, first_few(paths, 5)));
+  };
+  add(in_use, "the sandbox has it open");
+  add(unsaved, "the turn's checkpoint lacks it");
+  add(ignored, "git ignores it");
+  if (keeps_image)
+    all.emplace_back(
+        "the changes to the image, toolchains and caches stay, as the sandbox is running");
+  return all;
+}
+
 std::vector<std::string> checkpoint_labels(const SandboxDirectory& directory) {
   std::vector<std::pair<int64_t, std::string>> dated;
   const Fd all = try_open(directory.fd(), kCheckpoints, kOpenDirectory);

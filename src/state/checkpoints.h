@@ -38,6 +38,12 @@ struct RolledBack {
   std::vector<std::string> written;  // absolute paths in the workspace
   std::vector<std::string> in_use;   // left as they are; the home's start with "~/"
   bool keeps_image = false;          // a running sandbox's changes to its image stay
+  // For a turn; see workspace::Returned.
+  std::vector<std::string> unsaved;
+  std::vector<std::string> ignored;
+
+  // What the user should know of these.
+  [[nodiscard]] std::vector<std::string> remarks() const;
 };
 // A running sandbox is left paused.
 RolledBack roll_back(SandboxDirectory& directory, Staging& staging, const std::string& label,

@@ -40,7 +40,8 @@ void copy_files(const SandboxDirectory& directory, Staging& staging, const Sandb
 
 // Until the copy is complete, the fork has Lifetime::one_run, so it is cleaned up after a crash.
 void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory, Staging& staging,
-                  const policy::SandboxName& name, const std::function<void()>& on_copied) {
+                  const policy::SandboxName& name, const std::function<void()>& on_copied,
+                  const std::function<void(SandboxDirectory& fork)>& adjust) {
   std::optional<SandboxDirectory> fork =
       SandboxDirectory::create(state, name, directory.workspace(), Lifetime::one_run);
   if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
@@ -49,6 +50,7 @@ void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory
     on_copied();
     adopt_status(*fork, staging.status(), Lifetime::lasting);
     if (staging.status().run_started != 0) Staging(*fork).settle();
+    adjust(*fork);
   } catch (const Error& error) {
     fork->remove();
     fail("cannot copy the files of {}: {}", directory.name().text(), error.what());

@@ -153,7 +153,9 @@ void RunLog::network(const protocol::GatewayEvent& event) {
       .add_if_set("method", about.method)
       .add_if_set("path", about.path)
       .add_if_set("address", event.kind == Kind::allowed ? event.detail : "")
-      .add_if_set("reason", about.why.reason);
+      .add_if_set("reason", about.why.reason)
+      .add_if_set("option", about.why.option)
+      .add_if_set("value", about.why.value);
   recorder_.record_repeatable(kind, std::move(entry), event.count);
   if (footprint_ == nullptr) return;
   if (event.kind == Kind::secret) footprint_->secrets.insert(event.detail);
@@ -222,6 +224,24 @@ void RunLog::record_path_access(const message::Traced& use) {
                                           .add("access", writes ? "write" : "read")
                                           .add("reason", is_hidden ? "it is hidden" : reason));
   if (footprint_ != nullptr) remember(footprint_->denied_paths, use.path, writes);
+}
+
+uint64_t RunLog::prompt(uint64_t number, const std::string& text) {
+  write_counts();
+  commit();
+  const uint64_t before = head().entries;
+  recorder_.record_repeatable("prompt",
+                              audit::LogEntry("prompt").add("number", number).add("text", text));
+  commit();
+  return before;
+}
+
+void RunLog::ignored_prompt() {
+  recorder_.record_repeatable("prompt", audit::LogEntry("flood").add("kind", "prompt"));
+}
+
+void RunLog::reported_command(const std::string& line) {
+  recorder_.record_repeatable("tool", audit::LogEntry("tool").add("line", line));
 }
 
 void RunLog::request(const protocol::WaitingRequest& request) {

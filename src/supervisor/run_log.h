@@ -24,6 +24,13 @@ class RunLog {
   void network(const protocol::GatewayEvent& event);
   void git(const protocol::GitUse& use);
   void traced(const message::Traced& use);
+  // These three are what an agent's hooks report. `prompt` writes at once, and returns the number
+  // of entries before its own.
+  uint64_t prompt(uint64_t number, const std::string& text);
+  void ignored_prompt();
+  void reported_command(const std::string& line);
+  // At a turn's end, so that its repeated events are not counted for the next.
+  void write_counts() { recorder_.flush_counts(); }
   void request(const protocol::WaitingRequest& request);
   // `by` is "user", "rule", "timeout" or "end".
   void answer(const protocol::WaitingRequest& request, bool is_yes, std::string_view by);

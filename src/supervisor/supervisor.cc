@@ -82,6 +82,7 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
                      {plan.name, plan.workspace, plan.inside_path(plan.home_inside)}};
   std::vector<Fd> passed;
   session_.emplace(channel_, streams_, parts_.signals, std::move(peer), request, choice, passed);
+  turns_.note_main_command(request);
   commands_.spawn(std::move(request), std::move(passed), protocol::LiveCommand::Kind::main);
   parts_.log.commit();
   channel_.flush();
@@ -201,10 +202,12 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
     }
   }
   if (is_done()) return true;
+  turns_.watch(poller, commands_.count() > 0 && !parts_.is_for_copy);
   channel_.watch(poller);
   parts_.watchdog.watch(poller);
   parts_.follower.watch(poller, commands_.count() > 0);
   watch_signals(poller);
+  deadline = earliest(deadline, turns_.due());
   for (const auto due :
        {parts_.follower.due(), stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
     deadline = earliest(deadline, due);

@@ -13,6 +13,7 @@
 #include "supervisor/follower.h"
 #include "supervisor/git_proxy.h"
 #include "supervisor/session.h"
+#include "supervisor/turn_tracker.h"
 #include "sys/memory.h"
 #include "workspace/ledger.h"
 
@@ -63,6 +64,7 @@ class Supervisor {
   void handle(const message::Measured& usage) { control_server_.deliver(usage); }
   void handle(const message::Traced& use) { parts_.log.traced(use); }
   void handle(const message::GitCall& call) { git_proxy_.accept(call); }
+  void handle(const message::Hook& hook) { turns_.accept(hook); }
   void handle(const message::Log& log);
   void stop(std::chrono::milliseconds grace, std::string_view by);
   [[nodiscard]] std::string guest_failure() const;
@@ -76,6 +78,9 @@ class Supervisor {
   Parts parts_;
   protocol::Channel channel_;
   protocol::Streams streams_;
+  // Outlives the control server, as its end may wait for a client that waits for that server.
+  TurnTracker turns_{parts_.plan, parts_.directory, parts_.guest.process.pid(),
+                     channel_,    parts_.log,       parts_.network.secret_values()};
   Commands commands_;
   ControlServer control_server_;
   GitProxy git_proxy_{parts_.plan, channel_, streams_, parts_.log};

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kKeysSuffix = ".keys";
 constexpr uint64_t kMaxPackedBytes = 256 << 10;
+constexpr size_t kPackBufferBytes = 1 << 20;
 constexpr uint64_t kInItsOwnFile = UINT64_MAX;
 
 // A list of keys is this record's header, and then an array of these.
@@ -67,7 +68,6 @@ FdRef ContentStore::directory() {
 }
 
 bool ContentStore::add(TreeReader& tree, const std::string& path, const Stamp& stamp) {
-  constexpr size_t kBufferBytes = 1 << 20;
   const FdRef parent = tree.directory(parent_of(path));
   const std::string name(base_name(path));
   const Fd file = parent.get() < 0 ? Fd()
@@ -76,12 +76,7 @@ bool ContentStore::add(TreeReader& tree, const std::string& path, const Stamp& s
                                                               : O_RDONLY | O_NONBLOCK | O_NOCTTY);
   const auto is_same = [&] { return file && Stamp::of(stat_of(file)) == stamp; };
   if (!is_same()) return false;
-  if (!pack_) {
-    id_ = random_hex(8);
-    pack_number_ = files_.size();
-    pack_ = open_file(directory(), files_.emplace_back(id_ + ".pack"), O_WRONLY | O_CREAT | O_EXCL,
-                      0600);
-  }
+  begin_pack();
   Place place{pack_number_, true, pack_size_ + pending_.size()};
   if (stamp.is_link()) {
     pending_ += read_link(file, "");
@@ -97,14 +92,34 @@ bool ContentStore::add(TreeReader& tree, const std::string& path, const Stamp& s
     copy_attributes(file, copy);
     own_files_.push_back(own);
   }
-  if (pending_.size() >= kBufferBytes) write_pending();
+  if (pending_.size() >= kPackBufferBytes) write_pending();
   if (!is_same()) return false;
+  add_key(stamp, place);
+  return true;
+}
+
+void ContentStore::add_content(const Stamp& stamp, std::string_view content) {
+  if (has(stamp)) return;
+  begin_pack();
+  add_key(stamp, {pack_number_, true, pack_size_ + pending_.size()});
+  pending_ += content;
+  if (pending_.size() >= kPackBufferBytes) write_pending();
+}
+
+void ContentStore::begin_pack() {
+  if (pack_) return;
+  id_ = random_hex(8);
+  pack_number_ = files_.size();
+  pack_ =
+      open_file(directory(), files_.emplace_back(id_ + ".pack"), O_WRONLY | O_CREAT | O_EXCL, 0600);
+}
+
+void ContentStore::add_key(const Stamp& stamp, const Place& place) {
   places_.emplace(stamp, place);
   const StoredKey key{stamp.mode,    stamp.size,
                       stamp.inode,   stamp.modified,
                       stamp.changed, place.is_packed ? place.offset : kInItsOwnFile};
   keys_.append(reinterpret_cast<const char*>(&key), sizeof key);
-  return true;
 }
 
 void ContentStore::write_pending() {

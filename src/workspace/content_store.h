@@ -30,6 +30,8 @@ class ContentStore {
   [[nodiscard]] bool has(const Stamp& stamp) const { return places_.contains(stamp); }
   // Returns false if the regular file or symlink at `path` no longer has `stamp`.
   bool add(TreeReader& tree, const std::string& path, const Stamp& stamp);
+  // `content` must have the size that `stamp` gives.
+  void add_content(const Stamp& stamp, std::string_view content);
   // Lists what has been added, and waits until it is on the disk.
   void commit();
 
@@ -50,6 +52,8 @@ class ContentStore {
   [[nodiscard]] const Place& place_of(const Stamp& stamp) const;
   [[nodiscard]] std::string read_packed(const Stamp& stamp) const;
   FdRef directory();
+  void begin_pack();
+  void add_key(const Stamp& stamp, const Place& place);
   void write_pending();
 
   std::string path_;

@@ -238,6 +238,7 @@ Version Differ::old_version(const Change& change) {
 }
 
 Version Differ::new_version(const Change& change) {
+  if (open_own_) return {[this, &change] { return open_own_(change.path); }, change.after};
   TreeReader& staged = readers_for(change).staged;
   // For a file of git's that is merged by its entries, `after` may describe the result.
   return {[&] { return staged.open(change.path); },

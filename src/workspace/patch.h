@@ -41,9 +41,11 @@ class Differ {
   explicit Differ(TreeOf tree_of, std::vector<const Change*> upcoming = {})
       : tree_of_(std::move(tree_of)), upcoming_(std::move(upcoming)) {}
 
-  // Takes the old versions from `open`, as TreeReader::open, instead.
-  void compare_with(std::function<Fd(const std::string& path)> open) {
+  // Takes the old versions from `open` instead and, if it is set, the new ones from `open_own`.
+  using Open = std::function<Fd(const std::string& path)>;  // as TreeReader::open
+  void compare_with(Open open, Open open_own = nullptr) {
     open_other_ = std::move(open);
+    open_own_ = std::move(open_own);
   }
 
   // For a text file that both versions have. Otherwise empty.
@@ -74,7 +76,8 @@ class Differ {
   void compare_batch(const Change& first);
 
   TreeOf tree_of_;
-  std::function<Fd(const std::string& path)> open_other_;
+  Open open_other_;
+  Open open_own_;
   std::vector<const Change*> upcoming_;
   size_t next_ = 0;  // no change before this index of `upcoming_` is still to come
   std::map<uint8_t, Readers> readers_;

@@ -55,6 +55,14 @@ std::optional<SavedTree> SavedTree::open(const std::string& storage, const std::
   return tree;
 }
 
+SavedTree SavedTree::with_new_times(Manifest manifest, Fd storage, const ContentStore& store) {
+  SavedTree tree(store);
+  tree.storage_ = std::move(storage);
+  tree.manifest_ = std::move(manifest);
+  tree.keeps_times_ = false;
+  return tree;
+}
+
 std::string SavedTree::host_path() const { return read_link(storage_, "source"); }
 
 Fd SavedTree::open_file(const std::string& path, TreeReader& host) const {
@@ -71,8 +79,13 @@ void SavedTree::extract(const std::string& path, FdRef directory, const std::str
     return static_cast<void>(
         check(mkfifoat(directory.get(), name.c_str(), entry.staged.mode & ACCESSPERMS), "write {}",
               path));
-  if (!entry.has(ManifestEntry::below))
-    return store_->extract(entry.staged, directory, name, owner);
+  if (!entry.has(ManifestEntry::below)) {
+    store_->extract(entry.staged, directory, name, owner);
+    if (!keeps_times_)
+      check(utimensat(directory.get(), name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW), "write {}",
+            path);
+    return;
+  }
   TreeReader layer(frozen_);
   const std::optional<Stat> status = layer.stat(path);
   if (!status) fail("the frozen layer {} lacks {}", manifest_.header.layers.frozen, path);

@@ -22,6 +22,8 @@ class SavedTree {
   // Returns nullopt if there is no such directory.
   static std::optional<SavedTree> open(const std::string& storage, const std::string& layers_path,
                                        const ContentStore& store);
+  // For a manifest that was made in memory. `extract` then gives each file the present time.
+  static SavedTree with_new_times(Manifest manifest, Fd storage, const ContentStore& store);
 
   [[nodiscard]] Manifest& manifest() const { return manifest_; }
   [[nodiscard]] FdRef storage() const { return storage_; }
@@ -39,6 +41,7 @@ class SavedTree {
   Fd storage_;
   Fd frozen_;
   mutable Manifest manifest_;
+  bool keeps_times_ = true;
 };
 
 }  // namespace cordon::workspace

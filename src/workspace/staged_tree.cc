@@ -131,8 +131,8 @@ bool StagedTree::look(const Look& how) const {
   Manifest& known = manifest();
   // Only a walk from the root tells which of an overlay's directories are merged.
   const Scan scan = scan_tree(
-      known,
-      {Side::staged, files_, known.header.layers.empty() ? how.directories : nullptr, how.skims});
+      known, {Side::staged, files_, known.header.layers.empty() ? how.directories : nullptr,
+              how.skims, how.is_pruned});
   std::optional<TreeReader> real;
   for (const Sighting& found : scan.differences) {
     known.edit(found.path, [&](ManifestEntry& entry) {

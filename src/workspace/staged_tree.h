@@ -83,8 +83,9 @@ class StagedTree {
 
   struct Look {
     int64_t run_started = 0;               // 0 if there has been no run since the last look
-    const PathSet* directories = nullptr;  // as in ScanRequest, like `skims`
+    const PathSet* directories = nullptr;  // as in ScanRequest, like the next two
     bool skims = false;
+    std::function<bool(const std::string& path)> is_pruned;
   };
   // Marks what the sandbox has written since the last look as changed. Returns whether the look has
   // left files out.

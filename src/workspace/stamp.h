@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 #include "base/wall_clock.h"
 #include "sys/files.h"
@@ -46,6 +47,9 @@ struct Stamp {
   }
   [[nodiscard]] uint32_t preserved_mode() const { return mode & (S_IFMT | kPreservedModeBits); }
 
+  static auto fields(auto& self) {
+    return std::tie(self.mode, self.size, self.inode, self.modified, self.changed);
+  }
   bool operator==(const Stamp&) const = default;
 };
 

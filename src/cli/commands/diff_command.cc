@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -111,26 +112,42 @@ int diff_command(const Arguments& arguments) {
   parser.flag("json", "list the changes as JSON", json);
   std::optional<policy::SandboxName> since;
   std::optional<std::string> against;
-  parser.option("since", "CHECKPOINT", "show what has changed since that checkpoint",
-                [&](const std::string& label) { since.emplace(label); });
+  std::optional<ops::TurnNumber> since_turn;
+  std::optional<ops::TurnNumber> turn;
+  parser.option("since", "CHECKPOINT|@TURN",
+                "show what has changed since that checkpoint, or since that turn began",
+                [&](const std::string& label) {
+                  if (ops::TurnNumber::is_written_in(label)) {
+                    since_turn = ops::TurnNumber::parse(label);
+                  } else {
+                    since.emplace(label);
+                  }
+                });
+  parser.option("turn", "@TURN", "show what that turn alone changed",
+                [&](const std::string& text) { turn = ops::TurnNumber::parse(text); });
   parser.option("against", "NAME", "show how it differs from another sandbox",
                 [&](const std::string& name) { against = name; });
   parser.flag("all", "do not fold what git ignores", all);
   parser.flag("no-pager", "write straight to the terminal", no_pager);
   const Target target = Target::parse(parser, arguments);
   if (stat && names) fail("choose one of --stat and --name-status");
-  if (since && against) fail("choose one of --since and --against");
+  const auto comparisons = std::ranges::count(
+      std::array{since.has_value(), since_turn.has_value(), turn.has_value(), against.has_value()},
+      true);
+  if (comparisons > 1) fail("choose one of --since and --against, or --turn");
 
   const std::unique_ptr<ops::Sandbox> sandbox = target.open();
-  if (!sandbox && (since || against))
+  if (!sandbox && comparisons > 0)
     fail("this workspace has no default sandbox yet; `cordon run` makes it");
   const std::unique_ptr<ops::Sandbox> other = against ? open_existing(*against) : nullptr;
   workspace::ChangeSet set;
-  if (sandbox)
-    set = since ? sandbox->changes_since(*since)
-                : (other ? sandbox->changes_against(*other) : sandbox->changes());
+  if (since) set = sandbox->changes_since(*since);
+  if (since_turn) set = sandbox->changes_since(*since_turn);
+  if (turn) set = sandbox->changes_of(*turn);
+  if (other) set = sandbox->changes_against(*other);
+  if (sandbox && comparisons == 0) set = sandbox->changes();
   if (set.empty())
-    since || other ? print_notice("the files are the same") : target.report_nothing_staged();
+    comparisons > 0 ? print_notice("the files are the same") : target.report_nothing_staged();
   const ops::PathFilter filter(sandbox ? target.paths : Arguments(),
                                sandbox ? sandbox->workspace() : "");
   const auto is_left_out = [&](const auto& change) {

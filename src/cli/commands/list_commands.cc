@@ -1,4 +1,6 @@
 // The commands that show the state of sandboxes: ls and inspect.
+#include <algorithm>
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json.h"
@@ -35,14 +37,35 @@ void print_live(const ops::LiveInfo& live) {
     print_row("waiting", fmt::format("{}  (cordon approve {})", request.destination, request.id));
 }
 
-// A supervisor of another release, or one that has just stopped, does not tell.
-std::vector<protocol::PublishedPort> ask_for_ports(ops::Sandbox& sandbox) {
-  try {
-    const std::unique_ptr<client::LiveSandbox> live = sandbox.reach();
-    return live ? live->published() : std::vector<protocol::PublishedPort>();
-  } catch (const Error&) {
-    return {};
+std::string lines_of(const ops::SandboxInfo& info) {
+  if (!info.lines) return "?";
+  const auto [added, removed] = *info.lines;
+  return added + removed == 0 ? "" : fmt::format("+{}/-{}", added, removed);
+}
+
+std::string ports_of_sandbox(const ops::SandboxInfo& info) {
+  std::vector<std::string> ports;
+  for (const protocol::PublishedPort& each : info.live.value_or(ops::LiveInfo()).ports)
+    ports.push_back(fmt::format("{}:{}", each.host_port, each.port));
+  return join_strings(ports, ",");
+}
+
+// A sandbox that does not answer is only known to be running.
+std::string activity_text(const ops::SandboxInfo& info) {
+  return std::string(info.live ? ops::name_of(info.activity) : ops::state_of(info));
+}
+
+// Leaves out each column after the first three that is empty in every row.
+void print_filled_columns(std::vector<Arguments> rows) {
+  for (size_t column = rows.front().size(); column-- > 3;) {
+    const bool is_used = std::ranges::any_of(rows.begin() + 1, rows.end(),
+                                             [&](const auto& row) { return !row[column].empty(); });
+    for (Arguments& row : rows) {
+      if (row[column].empty()) row[column] = "-";
+      if (!is_used) row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+    }
   }
+  print_table(rows);
 }
 
 }  // namespace
@@ -53,21 +76,23 @@ int ls_command(const Arguments& arguments) {
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
   const std::vector<ops::SandboxInfo> list = ops::list_sandboxes(print_notice);
-  std::vector<Arguments> rows = {
-      {"NAME", "STATE", "CHANGES", "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE"}};
+  std::vector<Arguments> rows = {{"NAME", "STATE", "CHANGES", "LINES", "AGENT", "BRANCH", "PORTS",
+                                  "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE",
+                                  "LAST PROMPT"}};
   for (const ops::SandboxInfo& info : list) {
-    const char* unknown = info.is_running ? "?" : "-";
-    rows.push_back({info.name, std::string(ops::state_of(info)), changes_of(info),
-                    info.checkpoints.empty() ? "-" : join_strings(info.checkpoints, ","),
-                    info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
-                    info.live ? policy::format_size(info.live->status.usage.memory_bytes) : unknown,
-                    age_of(info.status.used),
-                    info.workspace + (info.is_default ? " (default)" : "")});
+    const char* unknown = info.is_running ? "?" : "";
+    rows.push_back(
+        {info.name, activity_text(info), changes_of(info), lines_of(info), one_line(info.agent, 16),
+         one_line(info.branch, 24), ports_of_sandbox(info), join_strings(info.checkpoints, ","),
+         info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
+         info.live ? policy::format_size(info.live->status.usage.memory_bytes) : unknown,
+         age_of(info.status.used), info.workspace + (info.is_default ? " (default)" : ""),
+         one_line(info.last_prompt, 40)});
     if (info.live && !info.live->status.requests.empty())
       print_notice(fmt::format("{} has {} waiting; see `cordon approve`", info.name,
                                count_of(info.live->status.requests.size(), "request")));
   }
-  json ? print(sandboxes_json(list)) : print_table(rows);
+  json ? print(sandboxes_json(list)) : print_filled_columns(std::move(rows));
   return 0;
 }
 
@@ -80,12 +105,12 @@ int inspect_command(const Arguments& arguments) {
   const std::unique_ptr<ops::Sandbox> sandbox =
       Target::parse(parser, arguments, Target::Dot::is_default).open();
   if (!sandbox) fail("this workspace has no default sandbox yet; `cordon ls` lists the others");
-  const std::vector<ops::SandboxInfo> found = ops::list_sandboxes(print_notice, sandbox->name());
+  const std::vector<ops::SandboxInfo> found =
+      ops::list_sandboxes(print_notice, {.only = sandbox->name()});
   if (found.empty()) fail("the sandbox {} was removed meanwhile", sandbox->name());
   const ops::SandboxInfo& info = found.front();
   const state::LastRun last = state::read_last_run(sandbox->directory());
-  std::vector<protocol::PublishedPort> published;
-  if (info.live) published = ask_for_ports(*sandbox);
+  const std::vector<protocol::PublishedPort> published = info.live.value_or(ops::LiveInfo()).ports;
   if (json) {
     print(inspection_json(info, last, published));
     return 0;
@@ -95,7 +120,12 @@ int inspect_command(const Arguments& arguments) {
   print_row("state", std::string(ops::state_of(info)) +
                          (info.is_running && !info.live ? ", and does not answer" : ""));
   print_row("workspace", info.workspace);
+  if (info.live) print_row("activity", activity_text(info));
+  print_row("agent", info.agent);
+  print_row("branch", info.branch);
+  print_row("last prompt", one_line(info.last_prompt, 200));
   print_row("changes", changes_of(info));
+  print_row("lines", lines_of(info));
   print_row("checkpoints", join_strings(info.checkpoints, ", "));
   if (info.live) print_live(*info.live);
   for (const protocol::PublishedPort& each : published)

@@ -58,28 +58,30 @@ int checkpoint_command(const Arguments& arguments) {
 }
 
 int rollback_command(const Arguments& arguments) {
-  Parser parser("rollback NAME LABEL",
-                "Returns a sandbox to a checkpoint. Your own files are not touched.",
-                "rollback . before-upgrade");
+  Parser parser("rollback NAME LABEL|@TURN",
+                "Returns a sandbox to a checkpoint, or its workspace to the state before a turn, "
+                "which\nundoes that turn and all later ones. Your own files are not touched.",
+                "rollback . @3");
   const Arguments operands = parse_two_names(parser, arguments, "rollback . 1");
-  const state::RolledBack result =
-      open_existing(operands[0])->rollback(policy::SandboxName(operands[1]));
-  if (!result.in_use.empty())
-    print_notice(
-        fmt::format("left as it is, as the sandbox has it open: {}", first_few(result.in_use, 5)));
-  if (result.keeps_image)
-    print_notice("the changes to the image, toolchains and caches stay, as the sandbox is running");
-  print_notice(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}",
-                           operands[1], state::kBeforeRollback));
+  const std::unique_ptr<ops::Sandbox> sandbox = open_existing(operands[0]);
+  const bool is_turn = ops::TurnNumber::is_written_in(operands[1]);
+  const state::RolledBack result = is_turn ? sandbox->rollback(ops::TurnNumber::parse(operands[1]))
+                                           : sandbox->rollback(policy::SandboxName(operands[1]));
+  for (const std::string& remark : result.remarks()) print_notice(remark);
+  print_notice(fmt::format("rolled back to {}{}; what that replaced is in the checkpoint {}",
+                           is_turn ? "before " : "", operands[1], state::kBeforeRollback));
   return 0;
 }
 
 int fork_command(const Arguments& arguments) {
-  Parser parser("fork NAME NEW",
+  Parser parser("fork NAME NEW [--before @TURN]",
                 "Makes a new sandbox that starts with another's staged changes and home.",
                 "fork . attempt-2");
+  std::optional<ops::TurnNumber> before;
+  parser.option("before", "@TURN", "give it the workspace as it was before that turn",
+                [&](const std::string& turn) { before = ops::TurnNumber::parse(turn); });
   const Arguments operands = parse_two_names(parser, arguments, "fork . attempt-2");
-  open_existing(operands[0])->fork(policy::SandboxName(operands[1]));
+  open_existing(operands[0])->fork(policy::SandboxName(operands[1]), before);
   print_notice(fmt::format("next: `cordon run --name {}`", operands[1]));
   return 0;
 }

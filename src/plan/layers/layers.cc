@@ -117,6 +117,8 @@ class Stack {
     if (!sources_.whole) add(ceiling, read_user_settings(place_));
     for (const std::string& name : sources_.kept_profiles) add(ceiling, read_profile(name, place_));
     if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
+    policy_.agent.profile = sources_.profile.value_or(
+        sources_.kept_profiles.empty() ? "" : sources_.kept_profiles.back());
     for (Layer* layer : {&policy_.assignments, &forbidden_}) {
       for (policy::Assignment& each : *layer) each.is_inherited = true;
     }
