@@ -11,6 +11,7 @@ import opened_tls
 import profiles
 import running
 import tree
+import turns
 from harness import throwaway_world
 
 
@@ -19,6 +20,7 @@ def main() -> None:
     benchmarks += (
         changes.BENCHMARKS + merges.BENCHMARKS + network.BENCHMARKS + opened_tls.BENCHMARKS
     )
+    benchmarks += turns.BENCHMARKS
     known = {benchmark.__name__: benchmark for benchmark in benchmarks + tree.PARTS + merges.PARTS}
     names = sys.argv[1:] or [benchmark.__name__ for benchmark in benchmarks]
     if unknown := set(names) - set(known):

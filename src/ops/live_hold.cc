@@ -103,6 +103,7 @@ void LiveHold::note_written(const std::vector<std::string>& paths) {
 void LiveHold::note_turn() {
   note_turn_files(true);
   has_noted_turn_ = true;
+  ends_turn_ = is_paused_;
 }
 
 void LiveHold::note_turn_files(bool is_own_work) {
@@ -110,6 +111,9 @@ void LiveHold::note_turn_files(bool is_own_work) {
     state::Turns turns(directory_);
     if (turns.index().run_started != view_.run_started || turns.index().state == 0) return;
     turns.note_files(staging_->trees(), is_own_work, wall_clock_now());
+    const state::Turn* open = turns.open_turn();
+    if (!is_own_work && ends_turn_ && open != nullptr && !open->is_reported)
+      turns.end_turn(open->ended);
     turns.save();
   } catch (const Error& error) {
     debug("cannot record a turn: {}", error.what());

@@ -60,6 +60,7 @@ class LiveHold {
   std::vector<std::string> written_;
   bool is_paused_ = false;
   bool has_noted_turn_ = false;
+  bool ends_turn_ = false;  // the user's own action ends a turn that has no prompt
 };
 
 // Whether a git command in the sandbox is halfway through its update of the index and the refs.

@@ -153,9 +153,8 @@ void RunLog::network(const protocol::GatewayEvent& event) {
       .add_if_set("method", about.method)
       .add_if_set("path", about.path)
       .add_if_set("address", event.kind == Kind::allowed ? event.detail : "")
-      .add_if_set("reason", about.why.reason)
-      .add_if_set("option", about.why.option)
-      .add_if_set("value", about.why.value);
+      .add_if_set("reason", about.why.reason);
+  if (!about.why.option.empty()) entry.add("remedy", Texts{about.why.option, about.why.value});
   recorder_.record_repeatable(kind, std::move(entry), event.count);
   if (footprint_ == nullptr) return;
   if (event.kind == Kind::secret) footprint_->secrets.insert(event.detail);

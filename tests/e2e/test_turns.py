@@ -1,0 +1,400 @@
+"""Turns: hooks and pauses, history, and the diff, rollback and fork at a turn."""
+
+import json
+import random
+import shlex
+import time
+from pathlib import Path
+
+import pytest
+from box import PYTHON, descendants, tree_of, wait_until
+from gits import assert_sound, subjects
+from images import Layout, file, tar
+
+# The file then holds the command that an agent's settings would.
+HOOKS = ("--hooks", "~/hook=$CORDON_HOOK")
+PRELUDE = 'hook() { eval "$(cat ~/hook) $1"; }\n'
+LAYOUTS = pytest.mark.parametrize(
+    "flags", [(), ("--mode", "copy"), ("--copy-limit", "0")], ids=["staged", "copy", "shared"]
+)
+LISTING = (
+    "find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} + | LC_ALL=C sort"
+)
+KEY = "made-up-key-7c41d09e"
+
+
+def report(kind, **payload):
+    return f"printf %s {shlex.quote(json.dumps(payload))} | hook {kind}\n"
+
+
+def turn(prompt, *commands):
+    """What an agent does for one prompt."""
+    steps = "".join(report("tool", tool_input={"command": each}) + each + "\n" for each in commands)
+    return report("prompt", prompt=prompt) + steps + report("stop")
+
+
+def agent(box, *turns, flags=(), **options):
+    return box.run(PRELUDE + "".join(turns), *HOOKS, *flags, **options).ok()
+
+
+def history(box, *arguments):
+    return box.json("history", *arguments)["turns"]
+
+
+def files(entry):
+    return [f"{each['status']} {each['path']}" for each in entry["files"]]
+
+
+def await_turns(box, count):
+    wait_until(lambda: [bool(each["ended"]) for each in history(box)] == [True] * count)
+
+
+def only_sandbox(box):
+    [listed] = box.listed().values()
+    return listed
+
+
+def turn_store(box):
+    [path] = box.state.glob("sandboxes/*/turns")
+    return path
+
+
+def mebibytes(path):
+    return sum(each.lstat().st_blocks for each in path.rglob("*")) / 2048
+
+
+THREE_TURNS = [
+    turn("add a file", "echo new > new.txt", "echo more >> a.txt"),
+    turn("clean up", "rm -r src new.txt"),
+    turn("edit", "echo last > a.txt"),
+]
+
+
+def test_history_diff_and_rollback(box, mode):
+    before = tree_of(box.project)
+    agent(box, *THREE_TURNS, flags=("--mode", mode))
+    first, second, third = history(box)
+    assert [each["prompt"] for each in (first, second, third)] == ["add a file", "clean up", "edit"]
+    assert files(first) == ["M a.txt", "A new.txt"] and first["lines"] == {"added": 2, "removed": 0}
+    assert files(second) == ["D new.txt", "D src/b.txt"]
+    assert [each["line"] for each in second["commands"]] == ["rm -r src new.txt"]
+    assert "@2   clean up" in box.cordon("history").ok()
+
+    assert "-one\n-more\n+last\n" in box.cordon("diff", "--turn", "@3").ok()
+    assert "-two\n" in box.cordon("diff", "--turn", "@2").ok()
+    assert box.changes("--since", "@2") == ["M\ta.txt", "D\tnew.txt", "D\tsrc/b.txt"]
+    assert box.changes("--since", "@1") == box.changes() == ["M\ta.txt", "D\tsrc/b.txt"]
+
+    assert "before @2" in box.cordon("rollback", ".", "@2").err
+    assert box.changes() == ["M\ta.txt", "A\tnew.txt"] and box.changes("--since", "@2") == []
+    seen = box.run("cat a.txt new.txt src/b.txt", "--mode", mode).ok()
+    assert seen == "one\nmore\nnew\ntwo\n"
+    box.cordon("rollback", ".", "before-rollback").ok()
+    assert box.run("cat a.txt; ls", "--mode", mode).ok() == "last\na.txt\n"
+    box.cordon("rollback", ".", "@1").ok()
+    assert box.changes() == [] and tree_of(box.project) == before
+    box.cordon("rollback", ".", "@3").ok()
+    assert box.changes() == ["M\ta.txt", "D\tsrc/b.txt"]
+
+
+def test_rollback_and_fork_while_it_runs(box):
+    box.init_git()
+    box.create(*HOOKS)
+    pid = box.exec("exec sleep 600", "--detach").ok().strip()
+    for number, script in enumerate(THREE_TURNS, 1):
+        box.exec(PRELUDE + script + "echo kept > ~/conversation").ok()
+        await_turns(box, number)
+    box.cordon("fork", ".", "other", "--before", "@3").ok()
+    assert box.changes("other") == ["M\ta.txt", "D\tsrc/b.txt"]
+    assert "+more\n" in box.cordon("diff", "other").ok()
+
+    box.cordon("rollback", ".", "@2").ok()
+    assert box.exec("cat a.txt new.txt src/b.txt ~/conversation").ok() == (
+        "one\nmore\nnew\ntwo\nkept\n"
+    )
+    assert "sleeping" in box.exec(f"grep State /proc/{pid}/status").ok()
+    # What the rollback wrote is no turn's work.
+    box.exec(PRELUDE + turn("again", "echo x > x")).ok()
+    await_turns(box, 4)
+    assert files(history(box)[3]) == ["A x"]
+    box.cordon("rollback", ".", "@4").ok()
+    assert box.changes() == ["M\ta.txt", "A\tnew.txt"]
+
+
+def test_a_pause_in_the_writes_ends_a_turn(box):
+    with box.live("echo 1 > first; echo 2 > second", "rm a.txt"):
+        await_turns(box, 1)
+    first, second = history(box)
+    assert first["prompt"] is None and files(first) == ["A first", "A second"]
+    assert "echo 1 > first" in first["commands"][0]["line"]
+    assert files(second) == ["D a.txt"]
+    box.cordon("rollback", ".", "@2").ok()
+    assert box.changes() == ["A\tfirst", "A\tsecond"]
+
+
+def test_a_hook_needs_no_shell(box):
+    box.cordon("image", "import", Layout(box).add(tar(file("empty"))), "bare").ok()
+    box.create("--image", "bare", *HOOKS)
+    hook = ["exec", "--", "/run/cordon/cordon-guest", "--hook"]
+    assert box.cordon(*hook, "prompt", input=b'{"prompt": "bare"}').ok() == ""
+    wait_until(lambda: [each["prompt"] for each in history(box)] == ["bare"])
+
+
+def random_step(chance):
+    def path():
+        return "/".join(chance.choices("abc", k=chance.randint(1, 3)))
+
+    one, other = path(), path()
+    make_parent = f"mkdir -p $(dirname {one}) && "
+    return chance.choice(
+        [
+            f"{make_parent}echo {chance.random()} >> {one}",
+            f"rm -rf {one}; {make_parent}echo {chance.random()} > {one}",
+            f"rm -rf {one}",
+            f"rm -rf {one}; mkdir -p {one}",
+            f"rm -rf {one}; {make_parent}ln -s nowhere-{chance.random()} {one}",
+            f"chmod 750 {one}",
+            f"mv {one} {other}",
+        ]
+    )
+
+
+@LAYOUTS
+@pytest.mark.parametrize("is_running", [False, True], ids=["stopped", "running"])
+def test_any_turn_of_random_changes_comes_back(user, flags, is_running):
+    chance = random.Random(f"{flags} {is_running}")
+    for path in ("a/a/a", "a/a/b", "a/b", "b/a/c", "b/c", "c"):
+        user.write(path, path)
+    before = tree_of(user.project)
+    script = ""
+    for number in range(1, 7):
+        steps = [f"({random_step(chance)}) 2>/dev/null || :" for _ in range(4)]
+        script += f"{LISTING} > ~/before-{number}\n" + turn(f"turn {number}", *steps)
+    agent(user, script, flags=flags)
+    if is_running:
+        user.create(*flags)
+    for number in chance.sample(range(1, 7), 6):
+        user.cordon("rollback", ".", f"@{number}").ok()
+        check = f"{LISTING} | diff ~/before-{number} -"
+        (user.exec(check) if is_running else user.run(check, *flags)).ok()
+    assert tree_of(user.project) == before
+
+
+def test_commits_are_rolled_back_and_hidden_files_stay_out(user):
+    user.write("hidden.txt", "decoy\n")
+    user.init_git()
+    flags = ("--hide", "hidden.txt")
+    commits = [turn(name, f"echo {name} > a.txt; git commit -qam {name}") for name in "xyz"]
+    agent(user, *commits, turn("look", "git status"), flags=flags)
+    assert [each["git"] for each in history(user)] == [True, True, True, False]
+    user.cordon("rollback", ".", "@2").ok()
+    seen = user.run("git log --format=%s; git status --short; git fsck; ls", *flags).ok()
+    assert seen == "x\nfirst\na.txt\nsrc\n"
+    user.cordon("rollback", ".", "@3").ok()
+    user.cordon("apply").ok()
+    assert subjects(user) == ["y", "x", "first"] and user.read("hidden.txt") == "decoy\n"
+    assert user.host("git ls-files -v hidden.txt").ok() == "H hidden.txt\n"
+    assert_sound(user)
+
+
+def test_a_rollback_keeps_your_own_edits_and_makes_builds_run(user):
+    user.write(".gitignore", "out/\nmodules/\n")
+    user.write("Makefile", "out/a: a.txt\n\tmkdir -p out; cp a.txt out/a\n")
+    user.init_git()
+    build = "make -s; mkdir modules; touch modules/x"
+    agent(
+        user, turn("one", "echo 1 > a.txt; make -s"), turn("two", "sleep .02; echo 2 > a.txt", build)
+    )
+    assert [files(each) for each in history(user)] == [["M a.txt"], ["M a.txt"]]
+    user.write("src/b.txt", "mine\n")
+    assert "as git ignores it: out/" in user.cordon("rollback", ".", "@2").err
+    seen = user.run("cat out/a; make -s; cat out/a src/b.txt; test ! -e modules").ok()
+    assert seen == "2\n1\nmine\n"
+
+
+def test_a_turns_diff_outlasts_an_apply_and_shows_no_secret(user):
+    user.write(".env", f"TOKEN={KEY}\n")
+    with user.live(
+        PRELUDE + report("prompt", prompt="go") + report("tool") + "echo 2 >> a.txt; rm src/b.txt",
+        "echo 3 >> a.txt; echo A=1 >> .env\n" + report("stop"),
+        "--auto-apply",
+        *HOOKS,
+    ):
+        wait_until(lambda: not (user.project / "src/b.txt").exists())
+    [entry] = history(user)
+    assert files(entry) == ["M .env", "M a.txt", "D src/b.txt"]
+    patch = user.cordon("diff", "--turn", "1").ok()
+    assert " one\n+2\n+3\n" in patch and "-two\n" in patch and "cordon-masked" in patch
+    stored = [each.read_bytes() for each in turn_store(user).rglob("*") if each.is_file()]
+    assert KEY not in patch and not any(KEY.encode() in each for each in stored)
+
+
+def test_denials_belong_to_their_turn_and_the_log_filters(user):
+    fetch = "curl -s -m 5 http://denied.example.test/ || :"
+    turns = [turn("one", fetch, fetch), turn("two", "ls"), turn("three", fetch)]
+    agent(user, *turns, flags=("--allow", "other.example.test"))
+    counts = [[each["count"] for each in entry["denials"]] for entry in history(user)]
+    assert counts == [[2], [], [1]]
+    assert history(user)[0]["denials"][0]["remedy"][0] == "--allow"
+    assert "! denied denied.example.test:80" in user.cordon("history", "--turn", "@3").ok()
+
+    def events(*flags):
+        return [each["event"] for each in user.log(*flags)]
+
+    assert events("--turn", "@2") == ["prompt", "tool"]
+    assert set(events("--denied")) == {"network"}
+    assert events("--event", "start,end") == ["start", "end"]
+    assert events("--grep", "THREE", "--event", "prompt") == ["prompt"]
+    assert events("--since", "1h") == events() and events("--since", "1ms") == []
+    summary = user.json("log", "--summary")
+    assert summary["denied"] == {"denied.example.test:80": 3}
+    assert summary["programs"] == {"sh": 1, "curl": 3, "ls": 1}
+    assert "3  denied.example.test:80" in user.cordon("log", "--summary").ok()
+    user.cordon("log", "--verify", "--denied").refused("whole log")
+    user.cordon("log", "--verify").ok()
+
+
+def test_reports_are_scrubbed_and_printed_safely(user):
+    token = "ghp_" + "Zx81Kq0mPv3Lr7Tn5Wb2Yc9Hd4Jf6Gs1Ae0U"
+    text = f"use {KEY} and {token} \x1b]0;title\x07\u202e" + "é" * 5000
+    user.write("input", json.dumps({"prompt": text, "tool_input": {"command": text}}))
+    flags = ("--allow", "api.example.test", "--secret", "TOKEN@api.example.test")
+    script = "hook prompt < input; hook tool < input; touch \"$(printf 'a\\033[2Jb')\""
+    agent(user, script, flags=flags, env={"TOKEN": KEY})
+    [entry] = history(user)
+    assert entry["prompt"].startswith("use ****") and entry["prompt"].endswith("é...")
+    assert len(entry["prompt"].encode()) <= 2003 and entry["commands"][0]["line"] == entry["prompt"]
+    for command in (["history"], ["history", "--turn", "1"], ["ls"], ["inspect"], ["log"]):
+        shown = user.cordon(*command).ok()
+        assert "use ****" in shown
+        assert not any(each in shown for each in (KEY, token, "\x1b", "\x07", "\u202e"))
+
+
+def test_a_hook_never_fails_or_speaks(user):
+    bad = "echo junk | hook prompt; hook nonsense < /dev/null; head -c 9M /dev/zero | hook tool\n"
+    gone = "rm -r /dev/shm/.cordon-hooks; hook stop < /dev/null"
+    result = user.run(PRELUDE + bad + gone, *HOOKS)
+    assert (result.status, result.out, result.err) == (0, "", "")
+    assert [each["prompt"] for each in history(user)] == [None]
+    # Without --hooks, nothing listens.
+    user.run("echo '{}' | /run/cordon/cordon-guest --hook prompt").ok()
+    assert len(history(user)) == 1
+
+
+FLOOD = """
+import os
+fifo = os.open("/dev/shm/.cordon-hooks/calls", os.O_WRONLY)
+for number in range(12000):
+    text = b"%d " % number * 800
+    os.write(fifo, (b"0" * 16 + bytes([number % 7]) + text).ljust(4096, b"x")[:4096])
+os.write(fifo, b"short")
+"""
+
+
+def test_a_flood_of_reports_is_bounded_and_evicts_nothing(user):
+    agent(user, turn("real", "echo 1 > a.txt"))
+    assert user.cordon("checkpoint", ".").ok() == "1\n"
+    user.python(FLOOD, *HOOKS).ok()
+    entries = history(user)
+    assert 1 < len(entries) < 100 and entries[0]["checkpoint"]
+    assert user.log(event="flood") and mebibytes(turn_store(user)) < 1
+    assert only_sandbox(user)["checkpoints"] == ["1"]
+    assert user.cordon("checkpoint", ".").ok() == "2\n"
+
+
+def test_old_turns_are_thinned(user):
+    agent(user, *(turn(f"t{number}", f"echo {number} > a.txt") for number in range(1, 55)))
+    entries = history(user)
+    assert [each["turn"] for each in entries if not each["checkpoint"]] == [2, 3, 4]
+    assert files(entries[1]) == ["M a.txt"]
+    user.cordon("rollback", ".", "@2").refused("@2", "thinned")
+    user.cordon("rollback", ".", "@5").ok()
+    assert user.run("cat a.txt").ok() == "4\n"
+    user.cordon("rollback", ".", "@99").refused("no turn @99")
+    user.cordon("diff", "--since", "@x").refused("not a turn")
+
+
+def test_turns_keep_to_their_disk_budget(user):
+    user.run("echo mine > mine").ok()
+    user.cordon("checkpoint", ".", "mine").ok()
+    rewrite = "head -c 50M /dev/zero | tr '\\0' {} > big"
+    turns = [turn(letter, rewrite.format(letter)) for letter in "abcdefg"]
+    agent(user, turn("huge", "truncate -s 65M huge"), *turns, turn("last", "echo > huge"))
+    assert mebibytes(turn_store(user)) <= 256
+    saved = [each["checkpoint"] for each in history(user)]
+    assert saved == sorted(saved) and not saved[0] and saved[-2]
+    assert "checkpoint lacks it: huge" in user.cordon("rollback", ".", "@8").err
+    assert user.run("head -c 1 big").ok() == "f"
+    user.cordon("rollback", ".", "mine").ok()
+    assert user.changes() == ["A\tmine"]
+
+
+def test_turns_alone_do_not_keep_a_sandbox(user):
+    agent(user, turn("one", "touch x"), turn("two", "rm x"), flags=("--new",))
+    assert user.sandboxes() == []
+    user.run("touch x").ok()
+    assert history(user) == [] and not list(user.state.glob("sandboxes/*/turns"))
+
+
+def test_direct_mode_has_turns_without_checkpoints(user):
+    agent(user, turn("one", "touch x"), flags=("--mode", "direct"))
+    [entry] = history(user)
+    assert entry["commands"][0]["line"] == "touch x" and not entry["checkpoint"]
+    user.cordon("rollback", ".", "@1").refused("not staged")
+
+
+def test_a_resting_agent_costs_no_wake_up_and_an_idle_sandbox_no_process(user):
+    def recorders():
+        found = (Path(f"/proc/{pid}") for each in user.supervisors() for pid in descendants(each))
+        return [path for path in found if (path / "comm").read_text() == "cordon-turns\n"]
+
+    def switches():
+        return [line for line in (recorder / "status").read_text().splitlines() if "ctxt" in line]
+
+    user.create(*HOOKS)
+    pid = user.exec("exec sleep 600", "--detach").ok().strip()
+    user.exec(PRELUDE + turn("one", "touch x")).ok()
+    [recorder] = recorders()
+    time.sleep(4.5)
+    before = switches()
+    time.sleep(3.5)
+    assert switches() == before
+    user.exec(f"kill {pid}").ok()
+    wait_until(lambda: not recorder.exists())
+
+
+def test_ls_shows_the_agent_and_what_it_does(user):
+    user.init_git()
+    user.create("--profile", "claude", *HOOKS, "--publish", "auto:8080")
+    user.exec("exec sleep 600", "--detach").ok()
+
+    def after(script, activity):
+        user.exec(PRELUDE + script).ok()
+        wait_until(lambda: only_sandbox(user)["activity"] == activity)
+
+    after(":", "idle")
+    after(report("prompt", prompt="fix\nthe bug") + "git switch -qc fix; seq 3 > a.txt", "working")
+    after(report("wait"), "waiting")
+    listed = only_sandbox(user)
+    assert (listed["agent"], listed["branch"]) == ("claude", "fix")
+    assert listed["last_prompt"] == "fix\nthe bug" and listed["lines"] == {"added": 3, "removed": 1}
+    port = listed["published"][0]["host_port"]
+    row = user.cordon("ls").ok().splitlines()[1]
+    assert row.split()[1:7] == ["waiting", "2", "+3/-1", "claude", "fix", f"{port}:8080"]
+    assert row.endswith("fix the bug")
+    after(report("resume") + "seq 4 > a.txt", "working")
+    assert only_sandbox(user)["lines"] == {"added": 4, "removed": 1}
+    after(report("stop"), "idle")
+    user.cordon("stop").ok()
+    assert only_sandbox(user)["activity"] == "stopped"
+    user.run("seq 5 > a.txt").ok()
+    listed = only_sandbox(user)
+    assert listed["agent"] == "claude" and listed["lines"] == {"added": 5, "removed": 1}
+
+
+def test_ls_on_a_program_without_hooks(user):
+    user.init_git()
+    busy = f"{PYTHON} -c 'import time\nwhile time.process_time() < 30: pass' &"
+    with user.live(f"rm .git/HEAD; mkfifo .git/HEAD; {busy} :", "kill $!"):
+        wait_until(lambda: only_sandbox(user)["activity"] == "working")
+        assert only_sandbox(user)["agent"] == "sh"
