@@ -205,12 +205,4 @@ void report_discard(const ops::Discarded& result) {
                             first_few(result.in_use, 5)));
 }
 
-void report_rollback(const state::RolledBack& result) {
-  if (!result.in_use.empty())
-    print_notice(
-        fmt::format("left as it is, as the sandbox has it open: {}", first_few(result.in_use, 5)));
-  if (result.keeps_image)
-    print_notice("the changes to the image, toolchains and caches stay, as the sandbox is running");
-}
-
 }  // namespace cordon::cli

@@ -49,6 +49,7 @@ Discarded Sandbox::discard_running(const ChooseDiscard& choose) {
   hold_->pause();
   const workspace::ChangeSet set = staging.changes();
   const DiscardChoice choice = choose(set);
+  hold_->note_turn();
   Discarded result{!set.empty()};
   const auto is_in_use = [&](const workspace::StagedTree& tree, const std::string& path) {
     workspace::TreeReader own(tree.files());

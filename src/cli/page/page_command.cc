@@ -7,7 +7,6 @@
 #include "cli/commands.h"
 #include "cli/explain.h"
 #include "cli/json.h"
-#include "cli/merge_report.h"
 #include "cli/output.h"
 #include "cli/page/calls.h"
 #include "ops/kept_policy.h"
@@ -43,9 +42,10 @@ std::string page_allow(const PageCall& call) {
 }
 
 std::string page_rollback(const PageCall& call) {
-  report_rollback(call.request["turn"].is_null()
+  const state::RolledBack result = call.request["turn"].is_null()
                       ? call.sandbox.rollback(policy::SandboxName(call.request.text("label")))
-                      : call.sandbox.rollback(call.turn()));
+                      : call.sandbox.rollback(call.turn());
+  for (const std::string& remark : result.remarks()) print_notice(remark);
   return "{}";
 }
 
