@@ -19,7 +19,7 @@ LAYERS = [
     "protocol",
     "plan audit image",
     "confine",
-    "workspace",
+    "workspace screen",
     "backend/backend.h",
     "backend/engine",
     "remote",
@@ -31,7 +31,7 @@ LAYERS = [
     "runtime",
     "client remote/agent",
     "ops",
-    "verify mcp",
+    "verify mcp ssh",
     "cli serve",
     "manual",
 ]

@@ -14,9 +14,10 @@ if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.8
 
 readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel
   libseccomp-devel xxhash-devel libmd-devel zlib-devel zlib-static boost-devel openssl-devel
-  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git)
+  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git
+  libvterm-devel libssh-devel)
 readonly pacman_build=(gcc make cmake ninja fmt nlohmann-json libseccomp xxhash libmd zlib zlib-static boost
-  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git)
+  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git libvterm libssh)
 
 # Usage: advise INSTALLER QUERY PACKAGE... The names are untried, so the build still gets its chance.
 advise() {
@@ -34,6 +35,7 @@ packages_for() {
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
         libxxhash-dev libmd-dev zlib1g-dev "$boost" libssl-dev libtomlplusplus-dev \
         libarchive-dev libyaml-dev libnghttp2-dev libbrotli-dev libzstd-dev git:git
+      echo libvterm-dev libssh-dev
       ;;
     package) echo dpkg-dev file:file ;;
     sanitize) echo clang-19 libclang-rt-19-dev llvm-19 ;;

@@ -11,6 +11,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"run", run_command, "run a command in a sandbox, with its changes staged", "Running"},
     {"create", create_command, "start a sandbox that keeps running"},
     {"exec", exec_command, "run a command in one that is running"},
+    {"attach", attach_command, "return to an agent or a detached command"},
+    {"ssh-config", ssh_config_command, "make `ssh NAME.cordon` work, for editors"},
     {"cp", cp_command, "copy files into or out of one"},
     {"stop", stop_command, "end all that runs in one"},
     {"diff", diff_command, "show the staged changes", "Changes"},

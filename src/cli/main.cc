@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/output.h"
+#include "ops/ssh_config.h"
 #include "plan/layers/layers.h"
 #include "protocol/outcome.h"
 #include "runtime/auto_applier.h"
@@ -64,6 +65,7 @@ int dispatch(Arguments arguments) {
     if (command.name == name) return command.perform(arguments);
   }
   if (name == runtime::kAutoApplyCommand) return auto_apply_command(arguments);
+  if (name == ops::kSshProxyCommand) return ssh_proxy_command(arguments);
   if (name == "__complete") {
     print(complete(arguments));
     return 0;

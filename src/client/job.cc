@@ -40,7 +40,9 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
   if (request.has_input || request.terminal) credit_ = protocol::kStreamWindow;
   // execve would fail with E2BIG anyway, and a frame cannot hold much more.
   if (encoded(spawn).size() > (2U << 20)) throw Error("the command is too long", E2BIG);
-  send(spawn);
+  request.attaches
+      ? send(protocol::as_message(protocol::ControlRequest(control_request::Attach{spawn.size})))
+      : send(spawn);
   wait(
       lock, [this] { return command_.pid() || command_.has_ended(); }, tick);
   if (command_.has_failed_to_start()) throw Error(command_.outcome().message, EINVAL);
@@ -162,6 +164,33 @@ void Job::signal(int number) {
 void Job::resize(WindowSize size) {
   const Lock lock(mutex_);
   send(message::Resize{command_.id(), size});
+}
+
+void Job::hang_up(const Tick& tick) {
+  Lock lock(mutex_);
+  if (is_over()) return;
+  if (std::exchange(credit_, std::nullopt) && input_ == protocol::Port::input)
+    send(message::End{command_.stream(input_)});
+  for (const auto& [stream, bytes] : std::exchange(uncredited_, {})) send(message::Refuse{stream});
+  answer_.reset();
+  send(protocol::as_message(protocol::ControlRequest(control_request::Detach())));
+  wait(
+      lock, [this] { return answer_.has_value(); }, tick);
+}
+
+bool Job::can_read() {
+  const Lock lock(mutex_);
+  return !unread_.empty() || is_over() || live_->channel_.is_closed();
+}
+
+bool Job::has_closed(protocol::Port port) {
+  const Lock lock(mutex_);
+  return !uncredited_.contains(command_.stream(port));
+}
+
+size_t Job::input_room() {
+  const Lock lock(mutex_);
+  return credit_.value_or(SIZE_MAX);
 }
 
 protocol::Outcome Job::outcome() {

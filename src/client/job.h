@@ -56,6 +56,17 @@ class Job {
   // Signals the command's process group.
   void signal(int number);
   void resize(WindowSize size);
+  // Closes the command's streams and terminal, and lets it outlive this object.
+  void hang_up(const Tick& tick);
+
+  // For an event loop, which calls `is_running` to take in what has come on the socket.
+  [[nodiscard]] FdRef socket() const { return live_->socket(); }
+  // Whether `read` would return at once.
+  [[nodiscard]] bool can_read();
+  // Whether the command has closed that output. Some of it may be unread.
+  [[nodiscard]] bool has_closed(protocol::Port port);
+  // How much `write` takes without waiting for the command.
+  [[nodiscard]] size_t input_room();
 
   // These two are final once `read` has returned nullopt.
   [[nodiscard]] protocol::Outcome outcome();

@@ -6,7 +6,6 @@
 
 #include "base/overloaded.h"
 #include "base/path.h"
-#include "supervisor/session.h"
 #include "sys/debug_log.h"
 #include "sys/local_socket.h"
 
@@ -152,20 +151,30 @@ message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
 }
 
 ExecResult LiveSandbox::exec(const ExecRequest& request, const workspace::Notify& notify) {
-  reply::Places places;
-  if (supervisor::wants_terminal(request.terminal)) {
-    send_request(control_request::ShowPlaces());
-    places = await<reply::Places>();
-  }
+  return run_session(request, supervisor::Session::Role::owner, notify);
+}
+
+ExecResult LiveSandbox::attach(supervisor::Session::Role role, const workspace::Notify& notify) {
+  return run_session({.command = {"attach"}}, role, notify);
+}
+
+ExecResult LiveSandbox::run_session(const ExecRequest& request, supervisor::Session::Role role,
+                                    const workspace::Notify& notify) {
+  const reply::Places paths = supervisor::wants_terminal(request.terminal) ? places() : reply::Places();
   SignalQueue signals(supervisor::supervised_signals());
   message::Spawn spawn = request_for(request);
   std::vector<Fd> passed;
   supervisor::Session session(channel_, streams_, signals,
                               {.passes_descriptors = welcome_.passes_descriptors,
                                .workload = {welcome_.uid, welcome_.gid},
-                               .pastes = {name_, places.workspace, places.home}},
+                               .pastes = {name_, paths.workspace, paths.home},
+ .role = role},
                               spawn, request.terminal, passed);
-  channel_.send(spawn, std::move(passed));
+  if (role == supervisor::Session::Role::owner) {
+    channel_.send(spawn, std::move(passed));
+  } else {
+    send_request(control_request::Attach{spawn.size, true});
+  }
   on_event_ = [&](const protocol::CommandEvent& event) { session.handle(event); };
 
   ExecResult result;
@@ -178,6 +187,7 @@ ExecResult LiveSandbox::exec(const ExecRequest& request, const workspace::Notify
   });
   protocol::Usage usage;
   result.outcome = session.finish(usage);
+  result.has_detached = session.has_detached();
   return result;
 }
 
@@ -224,6 +234,11 @@ reply::Status LiveSandbox::status(bool with_usage) {
 reply::WholePolicy LiveSandbox::policy() {
   send_request(control_request::ShowPolicy());
   return await<reply::WholePolicy>();
+}
+
+reply::Places LiveSandbox::places() {
+  send_request(control_request::ShowPlaces());
+  return await<reply::Places>();
 }
 
 std::vector<std::string> LiveSandbox::allow(const std::string& rule) {

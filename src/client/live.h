@@ -13,6 +13,7 @@
 #include "protocol/streams.h"
 #include "state/sandbox_directory.h"
 #include "supervisor/incidents.h"
+#include "supervisor/session.h"
 #include "supervisor/terminal.h"
 #include "workspace/ledger.h"
 
@@ -29,6 +30,7 @@ struct ExecResult {
   protocol::Outcome outcome;
   supervisor::Incidents incidents;  // of the whole sandbox, while the command ran
   uint32_t pid = 0;
+  bool has_detached = false;
 };
 
 // Thrown when the supervisor does not reply in time, because it is suspended or too busy.
@@ -56,6 +58,8 @@ class LiveSandbox {
   // Whether `cordon create` started the sandbox, rather than `cordon run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
   [[nodiscard]] bool is_for_copy() const { return welcome_.is_for_copy; }
+  // Becomes readable when the sandbox stops, if nothing has been asked.
+  [[nodiscard]] FdRef socket() const { return channel_.socket(); }
   [[nodiscard]] bool is_of_this_release() const {
     return channel_.version() == protocol::kChannelVersion;
   }
@@ -67,6 +71,9 @@ class LiveSandbox {
 
   // Runs a command on this process's standard descriptors, and waits for it to end.
   ExecResult exec(const ExecRequest& request, const workspace::Notify& notify);
+  // Connects this process's terminal to the sandbox's shared one, until the command ends or the
+  // user detaches.
+  ExecResult attach(supervisor::Session::Role role, const workspace::Notify& notify);
   // Starts a command without input or output, and returns once it is running.
   ExecResult exec_detached(const ExecRequest& request);
   // Runs a command from `input` to `output`, either of which may be empty. `errors` receives the
@@ -76,6 +83,7 @@ class LiveSandbox {
 
   reply::Status status(bool with_usage);
   reply::WholePolicy policy();
+  reply::Places places();
   // Returns notices for the user.
   std::vector<std::string> allow(const std::string& rule);
   // `port` is written as for --publish.
@@ -114,6 +122,8 @@ class LiveSandbox {
     channel_.send(protocol::as_message(request));
   }
   [[nodiscard]] message::Spawn request_for(const ExecRequest& request) const;
+  ExecResult run_session(const ExecRequest& request, supervisor::Session::Role role,
+ const workspace::Notify& notify);
   void serve_until(const std::function<bool(Poller&)>& is_done);
   template <typename Wanted>
   Wanted await();

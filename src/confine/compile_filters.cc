@@ -305,6 +305,13 @@ std::string compile_gateway() {
   return filter.program();
 }
 
+std::string compile_screen() {
+  Filter filter(kRefuse);
+  filter.add(kAllow, "read write brk munmap mremap madvise futex exit_group");
+  filter.add(kAllow, "mmap", {masked(2, PROT_EXEC, 0)});
+  return filter.program();
+}
+
 std::string as_array(std::string_view name, const std::string& program) {
   std::string elements;
   for (size_t at = 0; at < program.size(); at += sizeof(uint64_t)) {
@@ -318,6 +325,7 @@ std::string as_array(std::string_view name, const std::string& program) {
 std::string source_code() {
   std::string arrays = as_array("kOwnerless", compile_ownerless()) +
                        as_array("kGateway", compile_gateway()) +
+                       as_array("kScreen", compile_screen()) +
                        as_array("kSharedHost", compile_shared_host()) +
                        as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm());
   std::string commands;
@@ -334,6 +342,7 @@ std::string source_code() {
       "#include \"confine/filter.h\"\nnamespace cordon::confine {{\n{}"
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
+      "FilterProgram screen_program() {{ return kScreen; }}\n"
       "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"
       "FilterProgram vm_program() {{ return kMachine; }}\n"
       "FilterProgram reader_program() {{ return kReader; }}\n"

@@ -53,4 +53,7 @@ FilterProgram vm_program();
 // What the gateway loads into itself.
 FilterProgram gateway_program();
 
+// What cordon-screen loads into itself: it can only use its open descriptors, and memory.
+FilterProgram screen_program();
+
 }  // namespace cordon::confine

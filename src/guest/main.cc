@@ -9,11 +9,14 @@
 
 #include "base/error.h"
 #include "guest/confinement.h"
+#include "guest/dial.h"
 #include "guest/file_operations.h"
 #include "guest/git_helpers/helpers.h"
 #include "guest/guest.h"
 #include "guest/process_tree.h"
 #include "guest/relay.h"
+#include "guest/sftp.h"
+#include "protocol/ssh_work.h"
 #include "sys/capabilities.h"
 #include "sys/files.h"
 #include "sys/helper.h"
@@ -97,6 +100,9 @@ int main(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (is_file_operation(first)) return run_file_operation({argv + 1, argv + argc});
   if (is_git_helper(first)) return run_git_helper({argv + 1, argv + argc});
+  if (first == protocol::kGuestSftpArgument) return helper_main("cordon-sftp", serve_sftp);
+  if (first == protocol::kGuestDialArgument && argc == 4)
+    return helper_main("cordon-dial", [&] { return dial_and_relay(argv[2], argv[3]); });
   const bool needs_subreaper =
       argv[argc - 1] == std::string_view(protocol::kGuestSubreaperArgument);
   return helper_main("cordon-guest", [&] {

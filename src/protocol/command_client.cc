@@ -30,6 +30,12 @@ bool CommandClient::has_output_pending(const Streams& streams) const {
                              [&](Port port) { return streams.is_receiving(stream(port)); });
 }
 
+void CommandClient::add_usage(Usage& usage) const {
+  if (!exited_) return;
+  usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
+  usage.largest_process_bytes = exited_->largest_process_bytes;
+}
+
 Outcome CommandClient::outcome() const {
   Outcome own{.message = "the sandbox ended before its command did"};
   if (exited_) own = outcome_of(*exited_);

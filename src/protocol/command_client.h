@@ -31,6 +31,8 @@ class CommandClient {
   [[nodiscard]] const std::optional<message::Exited>& exited() const { return exited_; }
   [[nodiscard]] bool has_failed_to_start() const { return failure_.has_value(); }
   [[nodiscard]] bool has_ended() const { return exited_ || failure_; }
+  [[nodiscard]] bool was_killed() const { return exited_ && exited_->signal != 0; }
+  void add_usage(Usage& usage) const;
   // Whether `streams` still has some of the command's output to deliver.
   [[nodiscard]] bool has_output_pending(const Streams& streams) const;
 

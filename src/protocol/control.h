@@ -116,6 +116,15 @@ struct Narrow {
   static auto fields(auto& self) { return std::tie(self.is_listed, self.only, self.deny); }
 };
 
+// In place of a Spawn: joins the shared terminal, as if that were the client's own command.
+struct Attach {
+  WindowSize size;
+  bool can_suspend = false;  // the client acts on message::Stopped
+  static auto fields(auto& self) {
+    return std::tie(self.size.rows, self.size.columns, self.can_suspend);
+  }
+};
+
 // Makes the sandbox stop when the client disconnects.
 struct Tie {
   static auto fields(auto& /*self*/) { return std::tie(); }
@@ -166,7 +175,7 @@ using ControlRequest =
                  control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
                  control_request::Tie, control_request::Hold, control_request::Pause,
                  control_request::Announce, control_request::ShowPlaces, control_request::Publish,
-                 control_request::ShowPorts>;
+                 control_request::ShowPorts, control_request::Attach>;
 
 namespace reply {
 

@@ -13,12 +13,17 @@
 
 namespace cordon::runtime {
 
+// Whether the main command's terminal belongs to a supervisor in the background, and whether the
+// caller then attaches to it.
+enum class Sharing { none, attached, detached };
+
 struct RunRequest {
   policy::Policy policy;
   std::optional<policy::SandboxName> name;
   bool separate = false;   // --new
   bool discarded = false;  // --rm
   supervisor::TerminalChoice terminal = supervisor::TerminalChoice::automatic;
+  Sharing sharing = Sharing::none;  // only for `start_shared_run`
   std::vector<std::string> command;  // empty: the user's shell
   std::optional<plan::Place> place;  // the policy's Place, if the caller has it already
   bool keeps_footprint = false;

@@ -16,6 +16,7 @@
 #include "state/kept_options.h"
 #include "state/last_view.h"
 #include "state/logs.h"
+#include "state/run_ending.h"
 #include "state/subordinate_ownership.h"
 #include "state/writable.h"
 #include "supervisor/secrets.h"
@@ -60,10 +61,11 @@ struct Attempt {
 
 class Run {
  public:
-  Run(const RunRequest& request, const workspace::Notify& notify, workspace::Notify on_ready)
+  Run(const RunRequest& request, const workspace::Notify& notify, workspace::Notify on_ready, SharedRunHooks hooks = {})
       : request_(request),
         notify_(notify),
         on_ready_(std::move(on_ready)),
+        hooks_(std::move(hooks)),
         selection_(request, static_cast<bool>(on_ready_)) {}
 
   RunResult perform() {
@@ -219,11 +221,13 @@ class Run {
     for (const std::string& notice : network_.value().port_notices()) notify_(notice);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(*plan_, attempt.marks.tracked, supervisor, notify_);
+    if (request_.sharing != Sharing::none) leave_terminal();
     if (plan_->staging.auto_applies && !request_.is_for_copy)
       auto_applier_.emplace(*plan_, selection_.state().path());
     begin_work(supervisor, log);
     result_.outcome = supervisor.supervise(result_.usage);
     has_run_ = supervisor.has_started();
+    if (shared_ != nullptr) result_.transcript = std::exchange(shared_, nullptr)->transcript();
     follower.stop();
 
     if (monitor_) monitor_->finish(guest.process);
@@ -245,8 +249,22 @@ class Run {
     state::remember_paths(selection_.state(), *plan_, request_.policy, selection_.place());
     if (request_.options) state::keep_options(directory, *request_.options);
     if (request_.is_for_copy) return;
+    state::forget_run_ending(directory);
     selection_.staging().keep_image(*plan_, notify_);
     state::keep_last_view(directory, *plan_);
+  }
+
+  // The shared terminal starts as a copy of the caller's.
+  void leave_terminal() {
+    const supervisor::HostTerminal caller(supervisor::TerminalChoice::automatic);
+    const bool is_attached = request_.sharing == Sharing::attached;
+    terminal_ = {is_attached ? caller.modes() : TerminalModes(), caller.size(), is_attached,
+                 [this] { hooks_.on_started(plan_->name); }};
+    hooks_.on_live(selection_.directory().fd());
+  }
+
+  [[nodiscard]] std::vector<std::string> command() const {
+    return request_.command.empty() ? default_shell(*plan_) : request_.command;
   }
 
   void begin_work(supervisor::Supervisor& supervisor, supervisor::RunLog& log) {
@@ -254,9 +272,10 @@ class Run {
       log.commit();
       if (request_.on_live) request_.on_live(*plan_);
       on_ready_(plan_->name);
+    } else if (request_.sharing != Sharing::none) {
+      shared_ = &supervisor.start_shared(command(), terminal_);
     } else {
-      supervisor.start(request_.command.empty() ? default_shell(*plan_) : request_.command,
-                       request_.terminal);
+      supervisor.start(command(), request_.terminal);
     }
     has_run_ = true;
     for (const workspace::StagedTree& tree : selection_.staging().trees()) {
@@ -363,6 +382,9 @@ class Run {
   const RunRequest& request_;
   const workspace::Notify& notify_;
   workspace::Notify on_ready_;  // if set, there is no main command
+  SharedRunHooks hooks_;
+  supervisor::SharedTerminal::Options terminal_;
+  const supervisor::SharedTerminal* shared_ = nullptr;
   // Taken early, because file timestamps come from a coarse clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   std::vector<Fd> waiting_;  // clients waiting for the stop; closed after the lock is released
@@ -388,6 +410,11 @@ void confirm_expense(const plan::Plan& plan, const RunRequest& request) {
 
 RunResult run_sandbox(const RunRequest& request, const workspace::Notify& notify) {
   return Run(request, notify, nullptr).perform();
+}
+
+RunResult run_shared(const RunRequest& request, const workspace::Notify& notify,
+                     const SharedRunHooks& hooks) {
+  return Run(request, notify, nullptr, hooks).perform();
 }
 
 RunResult run_without_command(const RunRequest& request, const workspace::Notify& notify,

@@ -31,6 +31,7 @@ struct RunResult {
   // If it did not, the changes are listed only for RunRequest::lists_changes.
   workspace::ChangeSet changes;
   bool changed = false;
+  std::string transcript;  // the last output on a shared terminal
 };
 
 // Throws if the plan costs money, and the user does not agree.
@@ -38,6 +39,15 @@ void confirm_expense(const plan::Plan& plan, const RunRequest& request);
 
 // Throws if the command could not be started, and then leaves no new state behind.
 RunResult run_sandbox(const RunRequest& request, const workspace::Notify& notify);
+
+struct SharedRunHooks {
+  // The sandbox is live. This gets its directory, and must let go of the caller's terminal.
+  std::function<void(FdRef directory)> on_live;
+  workspace::Notify on_started;  // the command runs; this gets the sandbox's name
+};
+// As run_sandbox, for a request with `sharing`.
+RunResult run_shared(const RunRequest& request, const workspace::Notify& notify,
+                     const SharedRunHooks& hooks);
 
 // As run_sandbox, but with no main command. Calls `on_ready` with the sandbox's name once it is
 // live, and returns when it has been stopped.

@@ -8,6 +8,7 @@
 #include "state/rebinding.h"
 #include "state/relocation.h"
 #include "state/roots.h"
+#include "state/run_ending.h"
 #include "supervisor/terminal.h"
 #include "sys/debug_log.h"
 
@@ -105,15 +106,17 @@ plan::Plan Selection::claim(const workspace::Notify& notify, const Approve& appr
     if (found == Claim::removed) continue;
     const bool is_unnamed = !request_.name && (is_separate() || found == Claim::busy);
     const policy::SandboxName name = is_unnamed ? generated_name() : named_or_default();
+    const bool is_unattended = is_detached_ || request_.sharing == Sharing::detached;
     state::Lifetime lifetime =
-        is_unnamed && !is_detached_ ? state::Lifetime::while_changed : state::Lifetime::lasting;
+        is_unnamed && !is_unattended ? state::Lifetime::while_changed : state::Lifetime::lasting;
     if (request_.discarded) lifetime = state::Lifetime::one_run;
 
     gather(name, staging_ ? &*staging_ : nullptr);
     facts_.is_ephemeral =
         (staging_ ? staging_->status().lifetime : lifetime) != state::Lifetime::lasting;
     facts_.is_detached = is_detached_;
-    facts_.has_terminal = !is_detached_ && supervisor::wants_terminal(request_.terminal);
+    facts_.has_terminal = request_.sharing != Sharing::none ||
+ (!is_detached_ && supervisor::wants_terminal(request_.terminal));
     if (request_.policy.network.may_intercept_tls() && authority_.key.empty()) {
       authority_ = state::take_authority(hidden_cache(facts_, state_.has_value()));
     }
@@ -158,13 +161,15 @@ Selection::Claim Selection::claim_existing(const workspace::Notify& notify) {
     staging_.emplace(state::Staging::claimed(*directory_, notify));
     return Claim::locked;
   }
+  const bool is_shared = static_cast<bool>(state::open_run_ending(directory().fd()));
   if (std::exchange(directory_, std::nullopt)->is_removed()) return Claim::removed;
   if (request_.name) {
     fail(
-        "the sandbox {0} is in use by another run; join it with `cordon exec {0}`, or choose "
+        "the sandbox {0} is in use by another run; join it with `cordon {1} {0}`, or choose "
         "another --name",
-        name.text());
+        name.text(), is_shared ? "attach" : "exec");
   }
+  if (is_shared) notify("`cordon attach` returns to the command in the default sandbox");
   return Claim::busy;
 }
 

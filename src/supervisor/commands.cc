@@ -57,10 +57,14 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
 // For a backend without mounts: translates paths, and opens the pty here. The host's /dev/pts also
 // holds the user's other terminals, so the guest gets no Landlock rule for it.
 void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) const {
-  request.directory = plan_.inside_path(request.directory);
+  // Clients know the home by its path inside already.
+  const auto inside_path = [this, home = plan_.inside_path(plan_.home_inside)](const auto& path) {
+    return is_within(path, home) ? path : plan_.inside_path(path);
+  };
+  request.directory = inside_path(request.directory);
   if (request.arguments.at(0) == plan::kGuestPath) {
     for (std::string& argument : request.arguments) {
-      if (argument.starts_with('/')) argument = plan_.inside_path(argument);
+      if (argument.starts_with('/')) argument = inside_path(argument);
     }
   }
   if (!request.has_terminal) return;

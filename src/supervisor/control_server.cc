@@ -71,7 +71,11 @@ void ControlServer::watch(Poller& poller) {
   if (std::ranges::none_of(clients_, is_holding)) watch_clients(true);
   std::erase_if(clients_, [this](const ControlClient& client) {
     if (!client.channel->is_closed()) return false;
-    if (client.has_spawned) commands_.abandon(client.command);
+    if (client.is_viewer) {
+      terminal_->detach(client.command);
+    } else if (client.has_spawned) {
+      commands_.abandon(client.command);
+    }
     network_.withdraw(client.command);
     if (client.is_tied) stop_ = stop_.value_or(std::chrono::seconds(1));
     is_out_of_descriptors_ = false;
@@ -117,7 +121,7 @@ void ControlServer::check_owns(const ControlClient& client,
 
 void ControlServer::handle(ControlClient& client, const ForGuest& message) {
   check_owns(client, protocol::command_of(message));
-  guest_.send(message);
+  client.is_viewer ? terminal_->handle(client.command, message) : guest_.send(message);
 }
 
 void ControlServer::handle(ControlClient& client, message::Spawn request) {
@@ -140,13 +144,27 @@ void ControlServer::handle(ControlClient& client, message::Spawn request) {
     network_.check_free_of_secrets(request.arguments);
     network_.check_free_of_secrets(request.environment);
   } catch (const Error& error) {
-    for (const protocol::Port port : protocol::kOutputPorts)
-      client.channel->send(message::End{protocol::stream_id(request.command, port)});
-    return client.channel->send(
-        message::SpawnFailed{.command = request.command, .text = error.what()});
+    return refuse_command(client, error.what());
   }
   commands_.spawn(std::move(request), std::move(descriptors),
                   protocol::LiveCommand::Kind::attached);
+}
+
+void ControlServer::refuse_command(ControlClient& client, const std::string& reason) {
+  for (const protocol::Port port : protocol::kOutputPorts)
+    client.channel->send(message::End{protocol::stream_id(client.command, port)});
+  client.channel->send(message::SpawnFailed{.command = client.command, .text = reason});
+}
+
+void ControlServer::attach(ControlClient& client, const control_request::Attach& request) {
+  if (std::exchange(client.has_spawned, true)) fail("a control client started a second command");
+  if (terminal_ == nullptr) {
+    return refuse_command(client,
+                          "the sandbox has no terminal to attach to, as only `run --detach` and "
+                          "an interactive agent have one; `cordon exec` opens a shell in it");
+  }
+  client.is_viewer = true;
+  terminal_->attach(client.command, *client.channel, request);
 }
 
 void ControlServer::handle(ControlClient& client, const message::Control& control) {
@@ -194,6 +212,7 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
         commands_.detach(client.command);
         answer(reply::Done());
       },
+      [&](const control_request::Attach& viewer) { attach(client, viewer); },
       [&](control_request::Tie /*request*/) {
         client.is_tied = true;
         answer(reply::Done());
@@ -244,7 +263,7 @@ void ControlServer::deliver(const message::Measured& usage) {
 
 protocol::Channel* ControlServer::client_running(std::optional<protocol::CommandId> command) {
   const auto client = std::ranges::find(clients_, command.value_or(0), &ControlClient::command);
-  return client != clients_.end() && client->has_spawned ? &*client->channel : nullptr;
+  return client != clients_.end() && client->has_spawned && !client->is_viewer ? &*client->channel : nullptr;
 }
 
 void ControlServer::broadcast(const protocol::Reply& reply) {

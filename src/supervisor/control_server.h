@@ -8,6 +8,7 @@
 #include "supervisor/commands.h"
 #include "supervisor/follower.h"
 #include "supervisor/network.h"
+#include "supervisor/shared_terminal.h"
 
 namespace cordon::supervisor {
 
@@ -22,6 +23,8 @@ class ControlServer {
 
   // Stops accepting new clients.
   void close();
+  // Lets clients attach to `terminal`.
+  void share(SharedTerminal& terminal) { terminal_ = &terminal; }
 
   void watch(Poller& poller);
   // Forwards a message from the guest if it is meant for a client, and returns whether it was.
@@ -52,6 +55,7 @@ class ControlServer {
     protocol::CommandId command = 0;
     std::optional<protocol::Channel> channel;
     bool has_spawned = false;
+    bool is_viewer = false;  // its command is the shared terminal
     bool is_tied = false;
     bool wants_usage = false;
     bool is_holder = false;
@@ -66,9 +70,10 @@ class ControlServer {
   void handle(ControlClient& client, const message::Control& control);
   void handle(ControlClient& client, message::Spawn request);
   // The messages about a client's running command go to the guest as they are.
-  using ForGuest = std::variant<message::Data, message::Credit, message::End, message::Refuse,
-                                message::Signal, message::Resize, message::Foreground>;
+  using ForGuest = SharedTerminal::FromViewer;
   void handle(ControlClient& client, const ForGuest& message);
+  static void refuse_command(ControlClient& client, const std::string& reason);
+  void attach(ControlClient& client, const control_request::Attach& request);
   void perform(ControlClient& client, const protocol::ControlRequest& request);
   [[nodiscard]] reply::Status status(message::Measured usage) const;
 
@@ -79,6 +84,7 @@ class ControlServer {
   Commands& commands_;
   Network& network_;
   Follower& follower_;
+  SharedTerminal* terminal_ = nullptr;
   bool is_frozen_by_request_ = false;
   bool is_frozen_ = false;
   Fd listener_;

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/request_path.h"
+#include "supervisor/terminal.h"
 #include "sys/debug_log.h"
 #include "sys/resolve.h"
 #include "sys/subprocess.h"
@@ -128,7 +129,11 @@ bool PastedImages::intercept(std::string_view keys) {
 void PastedImages::watch(Poller& poller, const std::function<void(std::string keys)>& send) {
   if (copiers_.empty()) return;
   poller.watch(copiers_.back().pidfd(), POLLIN, [this, send] {
-    if (copiers_.back().wait() != 0) rewritten_ = original_;
+    if (copiers_.back().wait() != 0) {
+      rewritten_ = original_;
+      ring_terminal("the image could not be copied in; `cordon cp` will say why",
+                    [](const std::string& /*text*/) {});
+    }
     copiers_.pop_back();
     if (copiers_.empty()) send(std::move(rewritten_));
   });

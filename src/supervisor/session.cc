@@ -42,6 +42,7 @@ Session::Session(protocol::Channel& channel, protocol::Streams& streams, SignalQ
     terminal_.emplace(choice);
     connect_terminal(request);
   }
+  if (peer_.role != Role::owner) return;
   for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
   relay_argument_pipes(request, streams_);
 }
@@ -49,10 +50,7 @@ Session::Session(protocol::Channel& channel, protocol::Streams& streams, SignalQ
 protocol::Outcome Session::finish(protocol::Usage& usage) {
   terminal_.reset();
   const std::optional<message::Exited>& exited = command_.exited();
-  if (exited) {
-    usage.cpu_seconds = static_cast<double>(exited->cpu_microseconds) / 1e6;
-    usage.largest_process_bytes = exited->largest_process_bytes;
-  }
+  command_.add_usage(usage);
   // Seek back, so that the input that the command did not read remains for the caller's next
   // reader.
   if (input_start_ && command_.has_ended()) {
@@ -110,15 +108,43 @@ void Session::connect_terminal(message::Spawn& request) {
   };
   streams_.send_from(command_.stream(protocol::Port::keyboard),
                      {duplicate(terminal_->keyboard()), notice_keys,
-                      [this](std::string_view keys) { return pasted_images_.intercept(keys); }});
+                      [this](std::string_view keys) { return intercept_keys(keys); }});
+  const auto notice_output = [this](std::string_view bytes) {
+    if (peer_.role == Role::owner) return hints_.feed(bytes);
+    splitter_.feed(bytes, [this](std::string_view token) { modes_.note(token); });
+  };
   streams_.receive_into(command_.stream(protocol::Port::screen),
                         {.fd = duplicate(terminal_->screen()),
-                         .on_data = [this](std::string_view bytes) { hints_.feed(bytes); }});
+                         .on_data = notice_output});
   streams_.pause(command_.stream(protocol::Port::keyboard), !request.foreground);
   if (request.foreground) terminal_->take();
 }
 
+bool Session::intercept_keys(std::string_view keys) {
+  const std::optional<size_t> key = peer_.role == Role::owner ? std::nullopt : find_detach_key(keys);
+  if (!key) return pasted_images_.intercept(keys);
+  has_detached_ = true;
+  channel_.send(
+      message::Data{command_.stream(protocol::Port::keyboard), std::string(keys.substr(0, *key))});
+  channel_.flush();
+  return true;
+}
+
+// The command stays as it is, so this terminal must be put back in order for the shell.
+void Session::leave_shared_terminal() {
+  streams_.deliver_now(command_.stream(protocol::Port::screen));
+  std::string output = screen::Modes().change_from(modes_);
+  // CAN ends a sequence of which only a part has come.
+  if (has_detached_) output = "\x18" + output + "\0337\x1b[r\0338\x1b[m\r\n\x1b[J";
+  [[maybe_unused]] const ssize_t written =
+      write(terminal_->screen().get(), output.data(), output.size());
+}
+
 void Session::watch(Poller& poller) {
+  // Only a hang-up ends the keyboard.
+  if (peer_.role != Role::owner && !is_over() &&
+      !streams_.is_sending(command_.stream(protocol::Port::keyboard)))
+    has_detached_ = true;
   for (PipeRelay& relay : relays_) {
     if (is_over()) relay.finish();
     relay.watch(poller);
@@ -127,6 +153,7 @@ void Session::watch(Poller& poller) {
     streams_.send_instead(command_.stream(protocol::Port::keyboard), std::move(keys));
   });
   // Uploads may still take a while, and in raw mode Ctrl-C would raise no signal.
+  if (is_done() && terminal_ && peer_.role != Role::owner) leave_shared_terminal();
   if (is_done()) terminal_.reset();
   poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
   // A command may poll for input without reading, which raises no SIGTTIN, so a typed line also
@@ -141,6 +168,7 @@ void Session::watch(Poller& poller) {
 }
 
 bool Session::is_done() const {
+  if (has_detached_) return true;
   return is_over() && !command_.has_output_pending(streams_) &&
          std::ranges::none_of(relays_, &PipeRelay::is_open);
 }
@@ -166,6 +194,9 @@ void Session::forward_signals() {
       // Without a terminal the command's process group is orphaned, so only SIGSTOP stops it.
       channel_.send(message::Signal{command_.id(), SIGSTOP, true});
       suspend();
+    } else if (!is_over() && ((number == SIGHUP && peer_.role != Role::owner) ||
+                              (number == SIGTERM && peer_.role == Role::viewer))) {
+      has_detached_ = true;
     } else if (is_over()) {
       // The command has ended, so the signal abandons the remaining output and uploads.
       is_interrupted_ = true;

@@ -33,7 +33,7 @@ Supervisor::Supervisor(const Parts& parts)
   if (is_debugging()) channel_.send(message::EnableLog());
   parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });
   const auto alert = [this](const std::string& text) {
-    ring_terminal(text, parts_.notify);
+    if (shared_ == nullptr) ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
   };
   parts.network.open(parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_,
@@ -71,7 +71,6 @@ std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arg
 }
 
 void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice) {
-  started_ = Clock::now();
   message::Spawn request{.command = commands_.next_id(),
                          .arguments = std::move(arguments),
                          .directory = parts_.plan.workdir};
@@ -81,7 +80,26 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
                      [this](bool is_paused) { parts_.network.pause(is_paused); },
                      {plan.name, plan.workspace, plan.inside_path(plan.home_inside)}};
   std::vector<Fd> passed;
-  session_.emplace(channel_, streams_, parts_.signals, std::move(peer), request, choice, passed);
+  session_ = std::make_unique<Session>(channel_, streams_, parts_.signals, std::move(peer), request,
+                                       choice, passed);
+  spawn_main(std::move(request), std::move(passed));
+}
+
+const SharedTerminal& Supervisor::start_shared(std::vector<std::string> arguments,
+                                               const SharedTerminal::Options& options) {
+  message::Spawn request{.command = commands_.next_id(),
+                         .arguments = std::move(arguments),
+                         .directory = parts_.plan.workdir};
+  auto terminal = std::make_unique<SharedTerminal>(channel_, streams_, request, options);
+  shared_ = terminal.get();
+  session_ = std::move(terminal);
+  control_server_.share(*shared_);
+  spawn_main(std::move(request), {});
+  return *shared_;
+}
+
+void Supervisor::spawn_main(message::Spawn request, std::vector<Fd> passed) {
+  started_ = Clock::now();
   commands_.spawn(std::move(request), std::move(passed), protocol::LiveCommand::Kind::main);
   parts_.log.commit();
   channel_.flush();
@@ -168,7 +186,7 @@ protocol::Incident Supervisor::with_git_hint(protocol::Incident incident) const 
 }
 
 void Supervisor::watch_signals(Poller& poller) {
-  if (!parts_.plan.is_detached) return;
+  if (!parts_.plan.is_detached && shared_ == nullptr) return;
   poller.watch(parts_.signals.fd(), POLLIN, [this] {
     while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
       const int number = received->number;
@@ -208,6 +226,7 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
   for (const auto due :
        {parts_.follower.due(), stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
     deadline = earliest(deadline, due);
+  if (shared_ != nullptr) deadline = earliest(deadline, shared_->due());
   idle_.wait(poller, deadline);
   return false;
 }
@@ -222,6 +241,7 @@ std::string Supervisor::guest_failure() const {
 }
 
 void Supervisor::handle(const protocol::StreamMessage& message) {
+  if (shared_ != nullptr && shared_->take(message)) return;
   if (!control_server_.route(message)) streams_.handle(message);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,6 +46,9 @@ class Supervisor {
 
   // Starts the sandbox's main command on this process's standard descriptors.
   void start(std::vector<std::string> arguments, TerminalChoice choice);
+  // The same on a shared terminal. It lasts as long as the supervisor.
+  const SharedTerminal& start_shared(std::vector<std::string> arguments,
+                                     const SharedTerminal::Options& options);
   // Serves until the main command is over or, without one, until the sandbox is stopped.
   protocol::Outcome supervise(protocol::Usage& usage);
   // Call once the guest has ended. Waits for active uploads, and closes the network.
@@ -64,6 +68,7 @@ class Supervisor {
   void handle(const message::Traced& use) { parts_.log.traced(use); }
   void handle(const message::GitCall& call) { git_proxy_.accept(call); }
   void handle(const message::Log& log);
+  void spawn_main(message::Spawn request, std::vector<Fd> passed);
   void stop(std::chrono::milliseconds grace, std::string_view by);
   [[nodiscard]] std::string guest_failure() const;
   [[nodiscard]] protocol::Incident with_git_hint(protocol::Incident incident) const;
@@ -79,7 +84,8 @@ class Supervisor {
   Commands commands_;
   ControlServer control_server_;
   GitProxy git_proxy_{parts_.plan, channel_, streams_, parts_.log};
-  std::optional<Session> session_;
+  std::unique_ptr<MainCommand> session_;
+  SharedTerminal* shared_ = nullptr;  // `session_`, if it is one
   std::optional<protocol::CommandClient> internal_command_;
   std::string guest_error_;  // the guest's own account of why it exited
   IdleRelease idle_;

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "screen/sequences.h"
 #include "sys/files.h"
 
 namespace cordon::supervisor {
@@ -22,6 +23,31 @@ int first_terminal(std::initializer_list<int> fds) {
 bool wants_terminal(TerminalChoice choice) {
   if (choice != TerminalChoice::automatic) return choice == TerminalChoice::always;
   return first_terminal({0, 1, 2}) >= 0;
+}
+
+bool is_interactive() {
+  return isatty(0) == 1 && isatty(1) == 1 && isatty(2) == 1 && tcgetpgrp(0) == getpgrp();
+}
+
+std::optional<size_t> find_detach_key(std::string_view keys) {
+  constexpr unsigned kBackslash = 92;
+  constexpr unsigned kControl = 4;
+  constexpr unsigned kLocks = 64 | 128;
+  if (keys.find("\x1b[200~") != std::string_view::npos) return std::nullopt;
+  if (keys.ends_with('\x1c')) return keys.size() - 1;
+  for (size_t at = 0; (at = keys.find("\x1b[", at)) != std::string_view::npos; ++at) {
+    const size_t end = keys.find_first_not_of("0123456789;:", at + 2);
+    if (end == std::string_view::npos) break;
+    const screen::ControlSequence key =
+        screen::as_control_sequence(keys.substr(at, end + 1 - at)).value();
+    const std::vector<unsigned> numbers = key.numbers();
+    if (numbers.size() < 2 || ((numbers[1] - 1) & ~kLocks) != kControl) continue;
+    // kitty's protocol, and xterm's modifyOtherKeys.
+    if (key.final == 'u' ? numbers[0] == kBackslash
+                         : key.final == '~' && numbers[0] == 27 && numbers.back() == kBackslash)
+      return at;
+  }
+  return std::nullopt;
 }
 
 void ring_terminal(const std::string& text, const std::function<void(const std::string&)>& notify) {

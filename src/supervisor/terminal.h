@@ -5,7 +5,9 @@
 #include <termios.h>
 
 #include <functional>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "sys/fd.h"
 #include "sys/pty.h"
@@ -16,6 +18,13 @@ enum class TerminalChoice { automatic, always, never };
 
 // Whether the command gets a terminal.
 bool wants_terminal(TerminalChoice choice);
+
+// Whether all three standard descriptors are a terminal, with this process in its foreground.
+bool is_interactive();
+
+// Where Ctrl-Backslash is in `keys`, one read from the keyboard, in any encoding that a program
+// can ask for. In a paste it is only text.
+std::optional<size_t> find_detach_key(std::string_view keys);
 
 // Rings the bell and prints `text`, for a user who may be in a full-screen program. If standard
 // error is not a terminal, `text` goes to `notify` instead.

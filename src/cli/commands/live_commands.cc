@@ -1,7 +1,8 @@
-// The commands that act on a running sandbox: exec, cp and stop.
+// The commands that act on a running sandbox: exec, attach, cp and stop.
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/attachment.h"
 #include "cli/commands.h"
 #include "cli/network_summary.h"
 #include "cli/output.h"
@@ -79,6 +80,19 @@ int exec_command(const Arguments& arguments) {
   summarise_live_network(result.incidents, target.address.name ? target.address.name->text() : "");
   pass_on_interrupt(result.outcome.interrupt);
   return result.outcome.exit_code;
+}
+
+int attach_command(const Arguments& arguments) {
+  Parser parser(
+      "attach [NAME]",
+      "Returns to the terminal of an agent, or of `cordon run --detach`. Ctrl-\\ detaches again.\n"
+      "If the command has ended, this shows its last output, and exits with its status.",
+      "attach work");
+  const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
+  if (!target.paths.empty()) fail("attach takes no command; `cordon exec` runs one");
+  const std::unique_ptr<ops::Sandbox> sandbox = target.open();
+  if (!sandbox) fail("this workspace has no default sandbox; `cordon ls` lists the others");
+  return attach_terminal(*sandbox, supervisor::Session::Role::viewer);
 }
 
 int cp_command(const Arguments& arguments) {

@@ -2,9 +2,12 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <variant>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "cli/attachment.h"
 #include "cli/commands.h"
 #include "cli/explain.h"
 #include "cli/json.h"
@@ -12,6 +15,7 @@
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/summary.h"
+#include "cli/target.h"
 #include "ops/learn.h"
 #include "runtime/detached.h"
 #include "runtime/run.h"
@@ -71,6 +75,27 @@ class Launch {
                   [this](const std::string& path) { report_path_ = path; });
   }
 
+  void add_detach(Parser& parser) {
+    parser.flag("detach", "leave it running, and print the name for `cordon attach`", detaches_);
+  }
+
+  // Whether `command` is the agent of the profile in use.
+  [[nodiscard]] bool is_agent(const std::vector<std::string>& command) {
+    const std::string& named = request().policy.agent.command;
+    const std::string agent = named.empty() ? options_.sources().profile.value_or("") : named;
+    return !command.empty() && !agent.empty() && base_name(command.front()) == base_name(agent);
+  }
+
+  // An agent that a user works with must not end with the user's terminal.
+  runtime::Sharing sharing() {
+    const bool wants_pipes = request().terminal == supervisor::TerminalChoice::never;
+    if (detaches_ && wants_pipes) fail("--detach gives the command a terminal, so drop --no-tty");
+    if (detaches_) return runtime::Sharing::detached;
+    return !wants_pipes && is_agent(request().command) && supervisor::is_interactive()
+               ? runtime::Sharing::attached
+               : runtime::Sharing::none;
+  }
+
   runtime::RunRequest& request() { return options_.request; }
 
   template <typename Start>
@@ -80,9 +105,13 @@ class Launch {
     try {
       return start(options_.load());
     } catch (const Error& error) {
-      if (report_) report_->write(failure_report_json(request(), error.what()));
+      report_failure(error.what());
       throw;
     }
+  }
+
+  void report_failure(const std::string& error) {
+    if (report_) report_->write(failure_report_json(request(), error));
   }
 
   void report(const runtime::RunResult& result) const {
@@ -93,22 +122,49 @@ class Launch {
   RunOptions options_;
   std::optional<std::string> report_path_;
   std::optional<ReportFile> report_;
+  bool detaches_ = false;
 };
 
-int run_to_its_end(Launch& launch, const std::function<void(runtime::RunRequest&)>& complete) {
+void summarise_and_report(Launch& launch, const runtime::RunResult& result) {
   const runtime::RunRequest& request = launch.request();
-  const runtime::RunResult result = launch.perform([&](runtime::RunRequest& loaded) {
-    complete(loaded);
-    return runtime::run_sandbox(loaded, print_notice);
-  });
-  if (!result.outcome.message.empty()) print_error(result.outcome.message);
   for (const std::string& hint : result.outcome.hints) print_notice(hint);
   summarise_network(result.incidents, request.policy.network.mode == policy::NetworkMode::none);
   suggest_caches(result.incidents, result.plan);
   if (result.changed) summarise_run(result, request.discarded);
   launch.report(result);
-  pass_on_interrupt(result.outcome.interrupt);
-  return result.outcome.exit_code;
+}
+
+int follow_shared_run(const runtime::RunRequest& request,
+                      const std::variant<std::string, state::RunEnding>& start) {
+  if (const auto* ending = std::get_if<state::RunEnding>(&start)) return print_ending(*ending);
+  const auto& name = std::get<std::string>(start);
+  if (request.sharing == runtime::Sharing::attached)
+    return attach_terminal(*open_existing(name), supervisor::Session::Role::starter);
+  print(name + "\n");
+  if (output_is_terminal()) print_notice(fmt::format("`cordon attach {}` shows it", name));
+  return 0;
+}
+
+int run_to_its_end(Launch& launch, const std::function<void(runtime::RunRequest&)>& complete) {
+  std::optional<runtime::RunResult> result;
+  std::variant<std::string, state::RunEnding> start;
+  launch.perform([&](runtime::RunRequest& loaded) {
+    complete(loaded);
+    loaded.sharing = launch.sharing();
+    if (loaded.sharing == runtime::Sharing::none) {
+      result = runtime::run_sandbox(loaded, print_notice);
+      return;
+    }
+    start = runtime::start_shared_run(
+        loaded, print_notice,
+        [&](const runtime::RunResult& ended) { summarise_and_report(launch, ended); },
+        [&](const std::string& error) { launch.report_failure(error); });
+  });
+  if (!result) return follow_shared_run(launch.request(), start);
+  if (!result->outcome.message.empty()) print_error(result->outcome.message);
+  summarise_and_report(launch, *result);
+  pass_on_interrupt(result->outcome.interrupt);
+  return result->outcome.exit_code;
 }
 
 }  // namespace
@@ -120,6 +176,7 @@ int run_command(const Arguments& arguments) {
       "next run continues them, until `cordon apply` or `cordon discard`.",
       "run --allow @npm -- npm install");
   Launch launch(parser);
+  launch.add_detach(parser);
   runtime::RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
   return run_to_its_end(launch, [](runtime::RunRequest& /*loaded*/) {});
@@ -130,6 +187,11 @@ int profile_command(const std::string& profile, Arguments options, Arguments arg
                 "Runs a profile's agent in a sandbox. The options are those of `cordon run`.",
                 "--allow @npm claude --continue");
   Launch launch(parser);
+  launch.add_detach(parser);
+  if (!arguments.empty() && arguments.front() == "--detach") {
+    options.push_back(arguments.front());
+    arguments.erase(arguments.begin());
+  }
   options.insert(options.end(), {"--profile", profile});
   if (!parser.parse_until_command(options).empty())
     fail("only options may come before {}", profile);
@@ -143,6 +205,7 @@ int profile_command(const std::string& profile, Arguments options, Arguments arg
 std::optional<size_t> count_run_options(const Arguments& arguments) {
   Parser parser("", "", "");
   Launch launch(parser);
+  launch.add_detach(parser);
   try {
     return arguments.size() - parser.parse_until_command(arguments).size();
   } catch (const HelpWanted&) {
@@ -225,6 +288,7 @@ int explain_command(const Arguments& arguments) {
       "explain --hide .env --allow @pypi");
   options.add_all(parser);
   parser.option("report", "FILE", "has no effect here", [](const std::string&) {});
+  parser.option("detach", nullptr, "has no effect here", [](const std::string&) {});
   parser.flag("json", "print it as JSON", json);
   parser.parse_until_command(arguments);
   const plan::Plan plan = runtime::explain_sandbox(options.load());

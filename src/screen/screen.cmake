@@ -1,0 +1,11 @@
+# Only cordon-screen links libvterm.
+add_library(screen STATIC src/screen/modes.cc src/screen/sequences.cc)
+target_link_libraries(screen PUBLIC base)
+tune(screen)
+target_link_libraries(supervisor PUBLIC screen)
+if(NOT CORDON_SANITIZE)
+  find_library(VTERM_LIBRARY NAMES libvterm.a vterm REQUIRED)
+  add_program(cordon-screen libexec/cordon screen/emulator "screen;confine;${VTERM_LIBRARY}" ${dynamic_flags})
+  target_sources(cordon-screen PRIVATE src/screen/emulator/emulator.cc)
+  add_dependencies(cordon cordon-screen)
+endif()

@@ -1,0 +1,8 @@
+if(NOT CORDON_SANITIZE)
+  find_library(SSH_LIBRARY ssh REQUIRED)
+  add_library(ssh-server STATIC src/ssh/connection.cc src/ssh/host_key.cc src/ssh/ssh_channel.cc)
+  target_link_libraries(ssh-server PUBLIC client ${SSH_LIBRARY} Threads::Threads)
+  tune(ssh-server)
+  add_program(cordon-ssh libexec/cordon ssh ssh-server ${dynamic_flags})
+  add_dependencies(cordon cordon-ssh)
+endif()
