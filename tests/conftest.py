@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 from box import REPOSITORY
 from internet import Internet
+from screens import Window
 from world import make_box, remove
 
 CLONE_NEWNS = 0x20000
@@ -142,3 +143,17 @@ def online(box, internet):
 def curl(request):
     """A curl that knows of no proxy, or one that heeds the variables."""
     return "curl -sS --noproxy '*'" if request.param == "captured" else "curl -sS"
+
+
+@pytest.fixture
+def window():
+    """Opens terminal windows, and closes those that are left at the end."""
+    opened = []
+
+    def open_one(box, rows=24, columns=80):
+        opened.append(Window(box, len(opened), rows, columns))
+        return opened[-1]
+
+    yield open_one
+    for each in opened:
+        each.close()

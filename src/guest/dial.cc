@@ -76,6 +76,8 @@ Fd dial_socket(const std::string& path) {
 }  // namespace
 
 int dial_and_relay(const std::string& host, const std::string& port) {
+  if (!Fd(socket(host.starts_with('/') ? AF_UNIX : AF_INET, SOCK_STREAM, 0)))
+    return protocol::kDialHasNoSockets;
   const Fd connection = host.starts_with('/')
                             ? dial_socket(host)
                             : dial_port(host, parse_number<uint16_t>(port).value_or(0));

@@ -10,5 +10,6 @@ inline constexpr const char* kGuestSftpArgument = "--sftp";
 // kDialConnected once connected, and then relays standard input and output.
 inline constexpr const char* kGuestDialArgument = "--dial";
 inline constexpr char kDialConnected = '+';
+inline constexpr int kDialHasNoSockets = 3;  // its exit status if the backend forbids them
 
 }  // namespace cordon::protocol

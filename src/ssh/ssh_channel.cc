@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "plan/plan.h"
 #include "protocol/ssh_work.h"
+#include "state/last_view.h"
 
 namespace cordon::ssh {
 namespace {
@@ -135,6 +136,11 @@ bool SshChannel::await_connection() {
       accept();
     }
     return true;
+  }
+  if (job_ && job_->outcome().exit_code == protocol::kDialHasNoSockets) {
+    failure_ = fmt::format(
+        "the {} backend has no sockets, so it forwards no connection; choose another --backend",
+        state::read_last_view(destination_.directory).value_or(state::LastView()).backend);
   }
   // libssh cannot send a reason, but ssh shows what its proxy command prints.
   const std::string line = fmt::format("cordon: {}\r\n", printable(trim(failure_)));
