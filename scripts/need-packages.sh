@@ -14,9 +14,10 @@ if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.8
 
 readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel
   libseccomp-devel xxhash-devel libmd-devel zlib-devel zlib-static boost-devel openssl-devel
-  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git)
+  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git
+  libvterm-devel libssh-devel)
 readonly pacman_build=(gcc make cmake ninja fmt nlohmann-json libseccomp xxhash libmd zlib zlib-static boost
-  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git)
+  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git libvterm libssh)
 
 # Usage: advise INSTALLER QUERY PACKAGE... The names are untried, so the build still gets its chance.
 advise() {
@@ -34,13 +35,14 @@ packages_for() {
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
         libxxhash-dev libmd-dev zlib1g-dev "$boost" libssl-dev libtomlplusplus-dev \
         libarchive-dev libyaml-dev libnghttp2-dev libbrotli-dev libzstd-dev git:git
+      echo libvterm-dev libssh-dev
       ;;
     package) echo dpkg-dev file:file ;;
     sanitize) echo clang-19 libclang-rt-19-dev llvm-19 ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git git-lfs:git-lfs make:make gdb:gdb strace:strace nodejs:node \
-        default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
+        default-jdk-headless:javac vim-tiny less:less tmux:tmux bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
         python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo gnupg golang-go:go direnv:direnv \
