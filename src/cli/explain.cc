@@ -14,7 +14,8 @@ namespace cordon::cli {
 namespace {
 
 PlanSection describe_sandbox(const plan::Plan& plan) {
-  PlanSection section{"Sandbox", {{"name", plan.name}, {"backend", std::string(plan.backend.name)}}};
+  PlanSection section{"Sandbox",
+                      {{"name", plan.name}, {"backend", std::string(plan.backend.name)}}};
   if (plan.remote) {
     section.add("place", plan.remote->place);
     if (!plan.remote->image.empty()) section.add("image", plan.remote->image);

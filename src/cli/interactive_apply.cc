@@ -47,9 +47,9 @@ class Interview {
     const Change& change = *item.change;
     if (!item.folded.empty())
       return agrees(fmt::format("apply {} {}?", item.status(), item.folded_line()));
-    const std::vector<workspace::Hunk> hunks =
-        answer_for_rest_ == 0 ? ops::separable_hunks(differ_, change)
-                              : std::vector<workspace::Hunk>();
+    const std::vector<workspace::Hunk> hunks = answer_for_rest_ == 0
+                                                   ? ops::separable_hunks(differ_, change)
+                                                   : std::vector<workspace::Hunk>();
     if (hunks.size() > 1) return accepts_hunks(item, hunks);
     if (answer_for_rest_ == 0) print_patch(differ_, change);
     if (change.conflict != Conflict::none) return resolves(change);

@@ -280,15 +280,15 @@ Json sandbox_of(const ops::SandboxInfo& info) {
 }  // namespace
 
 Json change_of(const workspace::Change& change) {
-    Json entry = path_entry(workspace::shown_path(change));
-    entry.set("status", std::string(1, change.status()));
-    entry.set("before", version_of(change.before));
-    entry.set("after", version_of(change.after));
-    entry.set("git", change.git != workspace::GitRole::none);
-    entry.set("ignored", change.ignored_part != 0);
-    entry.set("risk", text_or_null(change.risk));
-    entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
-    entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
+  Json entry = path_entry(workspace::shown_path(change));
+  entry.set("status", std::string(1, change.status()));
+  entry.set("before", version_of(change.before));
+  entry.set("after", version_of(change.after));
+  entry.set("git", change.git != workspace::GitRole::none);
+  entry.set("ignored", change.ignored_part != 0);
+  entry.set("risk", text_or_null(change.risk));
+  entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
+  entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
   return entry;
 }
 
@@ -303,7 +303,7 @@ Json overview_of(const ops::SandboxInfo& info) {
   Json requests = Json::array();
   for (const protocol::WaitingRequest& each : live.status.requests)
     requests.push_back(request_of(each));
-  return sandbox_of(info).update({{"requests", requests}, {"published", ports_of(live.ports)}});
+  return sandbox_of(info).set("requests", requests);
 }
 
 // Environment variables are listed by name only, because their values may be secrets.

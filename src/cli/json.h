@@ -22,7 +22,7 @@ namespace cordon::cli {
 // Parts of the documents below, which the web page shares.
 Json change_of(const workspace::Change& change);
 Json refs_of(const workspace::ChangeSet& set);
-// The entry of `ls`, with the sandbox's waiting requests and its ports.
+// The entry of `ls`, with the sandbox's waiting requests.
 Json overview_of(const ops::SandboxInfo& info);
 
 std::string plan_json(const plan::Plan& plan);

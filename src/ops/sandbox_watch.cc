@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kSettleTime = 30ms;      // lets the writes of one command come together
+constexpr auto kSettleTime = 30ms;       // lets the writes of one command come together
 constexpr auto kShortestPeriod = 200ms;  // between two reports of a busy sandbox
 constexpr auto kUsagePeriod = 2s;
 constexpr auto kBlindPeriod = 300ms;
@@ -33,9 +33,8 @@ bool overlays_report_writes() {
   utsname names{};
   uname(&names);
   const std::vector<std::string_view> parts = split(names.release, '.');
-  return parts.size() > 2 &&
-         std::pair(parse_number<int>(parts[0]), parse_number<int>(parts[1])) >=
-             std::pair(std::optional(6), std::optional(5));
+  return parts.size() > 2 && std::pair(parse_number<int>(parts[0]), parse_number<int>(parts[1])) >=
+                                 std::pair(std::optional(6), std::optional(5));
 }
 
 // The sandbox's own side is watched only while it runs.
@@ -83,10 +82,7 @@ class SandboxWatcher {
     watch_state();
     infos_ = list_sandboxes(ignore_notice, {.earlier = &infos_});
     news_.on_list(infos_);
-    for (auto& [name, watched] : watched_) {
-      const SandboxInfo* info = find_info(name);
-      if (info != nullptr && !info->is_running && !open_.contains(name)) watched.due.reset();
-    }
+    schedule_first_reports();
     for (bool is_closed = false; !is_closed;) {
       Poller poller;
       poller.watch(output, 0, [&] { is_closed = true; });
@@ -94,7 +90,8 @@ class SandboxWatcher {
       std::optional<Clock::time_point> deadline;
       if (!is_complete_) deadline = Clock::now() + kBlindPeriod;
       for (auto& [name, watched] : watched_) {
-        deadline = earliest(deadline, earliest(watched.due, watched.poll_due));
+        deadline = earliest(earliest(deadline, watched.notice_due),
+                            earliest(watched.due, watched.poll_due));
         watch_trees(poller, watched);
       }
       poller.wait(deadline);
@@ -106,18 +103,38 @@ class SandboxWatcher {
 
  private:
   struct Watched {
+    // Saying that there is news costs nothing, so it does not wait for the listing, which may have
+    // many lines to count.
+    std::optional<Clock::time_point> notice_due;
     std::optional<Clock::time_point> due;  // to be listed again
     std::optional<Clock::time_point> poll_due;
+    Clock::time_point noticed;
     Clock::time_point rests_until;
     bool has_new_files = true;
     bool has_new_log = true;
     bool has_new_status = true;
+    bool was_running = false;
     bool is_unwatched = false;  // inotify has refused its directory
     std::unique_ptr<TreeWatches> trees;
     std::string digest;
 
-    void wake() { due = earliest(due, std::max(Clock::now() + kSettleTime, rests_until)); }
+    void wake() {
+      const Clock::time_point soon = Clock::now() + kSettleTime;
+      notice_due = earliest(notice_due, std::max(soon, noticed + kShortestPeriod));
+      due = earliest(due, std::max(soon, rests_until));
+    }
   };
+
+  // The open sandboxes come first, and the others are spread out so that they hold no event up.
+  void schedule_first_reports() {
+    Clock::time_point next = Clock::now() + kShortestPeriod;
+    for (auto& [name, watched] : watched_) {
+      const SandboxInfo* info = find_info(name);
+      if (info == nullptr || open_.contains(name) || watched.is_unwatched) continue;
+      watched.due = watched.notice_due = std::nullopt;
+      if (info->is_running || !info->lines) watched.due = next += kSettleTime;
+    }
+  }
 
   SandboxInfo* find_info(const std::string& name) {
     const auto found = std::ranges::find(infos_, name, &SandboxInfo::name);
@@ -180,11 +197,11 @@ class SandboxWatcher {
       watch_sandbox(entry);
       return note_event(entry, "", "status");
     }
-    const bool is_inner = std::ranges::count(kInnerDirectories, entry, [](const char* each) {
-                            return std::string_view(each);
-                          }) > 0;
+    const bool is_inner = std::ranges::count(kInnerDirectories, entry) > 0;
     const bool is_status = entry == "status" || entry == protocol::kControlSocket;
-    if (!watched_.contains(name) || (inner.empty() && !is_inner && !is_status)) return;
+    if (!watched_.contains(name) ||
+        (inner.empty() && !is_inner && !is_status && entry != "activity"))
+      return;
     if (inner.empty() && is_inner) add_watch(name, entry);
     Watched& watched = watched_.at(name);
     const bool is_of_run = inner.empty() && is_status;
@@ -197,8 +214,8 @@ class SandboxWatcher {
   static void watch_trees(Poller& poller, Watched& watched) {
     if (!watched.trees) return;
     for (workspace::TreeWatch& side : watched.trees->sides) {
-      // While a report is due, the kernel merges further events, and a busy writer costs nothing.
-      if (side.is_blind() || watched.due) continue;
+      // While a notice is due, the kernel merges further events, and a busy writer costs nothing.
+      if (side.is_blind() || watched.notice_due) continue;
       poller.watch(side.fd(), POLLIN, [&watched] {
         watched.has_new_files = true;
         watched.wake();
@@ -210,12 +227,13 @@ class SandboxWatcher {
   bool serve(const std::string& name, Watched& watched) {
     const Clock::time_point start = Clock::now();
     const bool is_due = watched.due && *watched.due <= start;
-    if (!is_due && !(watched.poll_due && *watched.poll_due <= start)) return true;
     try {
+      if (watched.notice_due && *watched.notice_due <= start) notice(name, watched);
+      if (!is_due && !(watched.poll_due && *watched.poll_due <= start)) return true;
       if ((is_due || poll(name, watched)) && !report(name, watched)) return false;
     } catch (const Error& error) {
       debug("cannot follow {}: {}", name, error.what());
-      watched.due.reset();
+      watched.due = watched.notice_due = std::nullopt;
       watched.trees.reset();
     }
     // However large a sandbox is, it takes a bounded share of one processor.
@@ -265,8 +283,8 @@ class SandboxWatcher {
     return has_worked || watched.has_new_files || info->activity == Activity::working;
   }
 
-  bool report(const std::string& name, Watched& watched) {
-    watched.due.reset();
+  void notice(const std::string& name, Watched& watched) {
+    watched.notice_due.reset();
     const auto directory =
         state_ ? state::SandboxDirectory::open(*state_, policy::SandboxName(name)) : std::nullopt;
     if (directory) renew_watches(name, watched, directory->is_running());
@@ -274,7 +292,13 @@ class SandboxWatcher {
       if (watched.has_new_files) news_.on_files(name);
       if (watched.has_new_log) news_.on_log(name);
     }
+    if (watched.has_new_files || watched.has_new_log) watched.noticed = Clock::now();
     watched.has_new_files = watched.has_new_log = false;
+  }
+
+  bool report(const std::string& name, Watched& watched) {
+    notice(name, watched);
+    watched.due.reset();
     const std::vector<SandboxInfo> found =
         list_sandboxes(ignore_notice, {.only = name, .earlier = &infos_});
     std::erase_if(infos_, [&](const SandboxInfo& each) { return each.name == name; });
@@ -284,8 +308,7 @@ class SandboxWatcher {
 
   // A start or a discard may have replaced the trees.
   void renew_watches(const std::string& name, Watched& watched, bool is_running) {
-    const SandboxInfo* info = find_info(name);
-    const bool is_same_run = info != nullptr && info->is_running == is_running;
+    const bool is_same_run = std::exchange(watched.was_running, is_running) == is_running;
     if (!std::exchange(watched.has_new_status, false) && is_same_run) {
       if (!watched.trees) return;
       for (workspace::TreeWatch& side : watched.trees->sides) {
@@ -317,7 +340,8 @@ class SandboxWatcher {
   std::optional<state::StateDirectory> state_;
   const Fd events_{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
   bool is_complete_ = false;  // every new sandbox gives an event
-  // By watch descriptor: a sandbox, and a directory in it. Both are empty for the list of sandboxes.
+  // By watch descriptor: a sandbox, and a directory in it. Both are empty for the list of
+  // sandboxes.
   std::map<int, std::pair<std::string, std::string>> places_;
   std::map<std::string, Watched> watched_;
   std::vector<SandboxInfo> infos_;

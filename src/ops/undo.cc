@@ -85,13 +85,14 @@ std::vector<PastApply> list_applies(const SandboxAddress& address,
 }
 
 UndoResult undo_last_apply(const SandboxAddress& address, workspace::UndoJob job,
-                           const workspace::Notify& notify, const std::optional<std::string>& only) {
+                           const workspace::Notify& notify,
+                           const std::optional<std::string>& only) {
   const plan::Place place = plan::find_place(address.workspace);
   const std::optional<state::StateDirectory> state = open_state_for_undo(place, address, notify);
   UndoResult result;
   if (state)
-    state::retry_with_reserve(state->path(),
-                              [&] { result = undo_once(*state, place, address, job, notify, only); });
+    state::retry_with_reserve(
+        state->path(), [&] { result = undo_once(*state, place, address, job, notify, only); });
   return result;
 }
 

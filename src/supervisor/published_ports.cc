@@ -41,11 +41,13 @@ PortListeners listen_for(const policy::Publication& publication) {
               std::move(sockets)};
     }
     if (publication.is_automatic() && error == EADDRINUSE && attempt < kMaxAttempts) continue;
-    throw Error(fmt::format("--publish: cannot listen at {0}: {1}; choose another with "
-                            "HOSTPORT:{2}, or any free one with auto:{2}",
-                            endpoint.text(),
- is_reserved ? "that port is kept for `cordon ui`" : describe_errno(error), publication.port),
-                error);
+    throw Error(
+        fmt::format("--publish: cannot listen at {0}: {1}; choose another with "
+                    "HOSTPORT:{2}, or any free one with auto:{2}",
+                    endpoint.text(),
+                    is_reserved ? "that port is kept for `cordon ui`" : describe_errno(error),
+                    publication.port),
+        error);
   }
 }
 

@@ -29,8 +29,8 @@ void open_browser(const std::string& program, const std::string& url) {
                                               .environment = current_environment(),
                                               .has_private_arguments = true});
     if (result.status != 0)
-      print_error(fmt::format("{} {}; open the URL yourself", program,
-                              describe_status(result.status)));
+      print_error(
+          fmt::format("{} {}; open the URL yourself", program, describe_status(result.status)));
   }).detach();
 }
 

@@ -39,7 +39,8 @@ void add_guard_headers(serve::Exchange& exchange) {
 }
 
 int page_status_for(const std::exception& error) {
-  if (const auto* refusal = dynamic_cast<const gateway::BadMessage*>(&error)) return refusal->code();
+  if (const auto* refusal = dynamic_cast<const gateway::BadMessage*>(&error))
+    return refusal->code();
   return dynamic_cast<const JsonError*>(&error) != nullptr ? 400 : 422;
 }
 

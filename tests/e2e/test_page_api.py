@@ -40,7 +40,7 @@ def test_the_overview_is_what_ls_lists(box, page):
     assert not box.state.exists()
     box.run("echo x > new", "--name", "s").ok()
     (entry,) = json.loads(page.ask("GET", "/api/sandboxes").data)["sandboxes"]
-    assert entry == {"requests": [], "published": []} | box.listed()["s"]
+    assert entry == {"requests": []} | box.listed()["s"]
     assert entry["changes"] == 1
 
 

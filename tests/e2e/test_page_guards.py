@@ -97,7 +97,9 @@ def test_the_browser_gets_a_link_that_works_once_and_only_for_the_user(as_root, 
         with page.events() as events:
             events.until(bool)
             family = [page.process.pid, *descendants(page.process.pid)]
-            files = [Path(f"/proc/{pid}", name) for pid in family for name in ("cmdline", "environ")]
+            files = [
+                Path(f"/proc/{pid}", name) for pid in family for name in ("cmdline", "environ")
+            ]
             for file in [*files, said, box.root / "page.log"]:
                 assert page.token.encode() not in file.read_bytes()
     assert "answered a request" in (box.root / "page.log").read_text()
@@ -116,7 +118,10 @@ def ways_to(port):
         "host port": (["--host-port", port], direct.format("127.0.0.1")),
         "host port by name": (["--host-port", port], direct.format("localhost")),
         "rule": (["--allow", f"127.0.0.1:{port}"], direct.format("127.0.0.1")),
-        "public": (["--network=public", "--allow", f"127.0.0.0/8:{port}"], proxied.format("127.0.0.1")),
+        "public": (
+            ["--network=public", "--allow", f"127.0.0.0/8:{port}"],
+            proxied.format("127.0.0.1"),
+        ),
         "pinned name": (pinned, direct.format("page.test")),
         "tunnel": (pinned, "--proxytunnel " + proxied.format("page.test")),
     }

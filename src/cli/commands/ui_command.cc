@@ -14,7 +14,8 @@ namespace {
 // Without a display, xdg-open would start a text browser.
 std::string find_browser() {
   std::string name = environment_value("BROWSER");
-  if (name.empty() && !(environment_value("DISPLAY") + environment_value("WAYLAND_DISPLAY")).empty())
+  if (name.empty() &&
+      !(environment_value("DISPLAY") + environment_value("WAYLAND_DISPLAY")).empty())
     name = "xdg-open";
   if (name.empty() || name.starts_with('/')) return name;
   return find_program(name, environment_value("PATH")).value_or("");

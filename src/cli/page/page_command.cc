@@ -42,9 +42,10 @@ std::string page_allow(const PageCall& call) {
 }
 
 std::string page_rollback(const PageCall& call) {
-  const state::RolledBack result = call.request["turn"].is_null()
-                      ? call.sandbox.rollback(policy::SandboxName(call.request.text("label")))
-                      : call.sandbox.rollback(call.turn());
+  const state::RolledBack result =
+      call.request["turn"].is_null()
+          ? call.sandbox.rollback(policy::SandboxName(call.request.text("label")))
+          : call.sandbox.rollback(call.turn());
   for (const std::string& remark : result.remarks()) print_notice(remark);
   return "{}";
 }
@@ -60,7 +61,8 @@ std::string page_policy(const PageCall& call) {
   Json sections = Json::array();
   for (const PlanSection& section : sections_of(plan)) {
     Json rows = Json::array();
-    for (const auto& [label, text] : section.rows) rows.push_back({{"label", label}, {"text", text}});
+    for (const auto& [label, text] : section.rows)
+      rows.push_back({{"label", label}, {"text", text}});
     sections.push_back({{"title", section.title}, {"rows", rows}});
   }
   return Json({{"summary", summarise_plan(plan)}, {"sections", sections}}).dump();

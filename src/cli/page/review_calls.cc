@@ -57,7 +57,10 @@ Json file_of(const ops::Item& item, const workspace::ChangeSet& set) {
   workspace::Change shown = *item.change;
   if (!item.folded.empty()) {
     if (shown.path != item.folded)
-      shown = {.path = item.folded, .before = {S_IFDIR | 0755}, .after = {S_IFDIR | 0755}, .ignored_part = shown.ignored_part};
+      shown = {.path = item.folded,
+               .before = {S_IFDIR | 0755},
+               .after = {S_IFDIR | 0755},
+               .ignored_part = shown.ignored_part};
     for (const size_t index : item.members(set)) {
       if (shown.risk.empty()) shown.risk = set.changes[index].risk;
       if (shown.conflict == workspace::Conflict::none) shown.conflict = set.changes[index].conflict;

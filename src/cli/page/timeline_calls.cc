@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/json.h"
+#include "cli/history_json.h"
 #include "cli/log_text.h"
 #include "cli/page/calls.h"
 #include "ops/history.h"
@@ -10,8 +10,6 @@
 
 namespace cordon::cli {
 namespace {
-
-int64_t whole_seconds(int64_t time) { return time / 1'000'000'000; }
 
 // `rule` is what `cordon allow` takes. Any other remedy needs a new start.
 Json decision_of(audit::LogEntry entry) {
@@ -33,29 +31,11 @@ Json decision_of(audit::LogEntry entry) {
 }
 
 Json timeline_entry_of(const ops::TurnInfo& turn) {
-  Json files = Json::array();
-  Json commands = Json::array();
   Json decisions = Json::array();
-  for (const auto& [path, status] : turn.files)
-    files.push_back({{"path", path}, {"status", std::string(1, status)}});
-  for (const ops::TurnCommand& each : turn.commands) {
-    commands.push_back({{"line", each.line},
-                        {"time", whole_seconds(each.time)},
-                        {"count", each.count},
-                        {"reported", each.is_reported}});
-  }
   for (const audit::LogEntry& entry : turn.decisions) decisions.push_back(decision_of(entry));
-  return {{"number", turn.number.value},
-          {"prompt", turn.prompt.empty() ? Json() : Json(turn.prompt)},
-          {"started", whole_seconds(turn.started)},
-          {"ended", turn.ended == 0 ? Json() : Json(whole_seconds(turn.ended))},
-          {"has_checkpoint", turn.has_checkpoint},
-          {"files", files},
-          {"file_count", turn.file_count},
-          {"git", turn.has_git_changes},
-          {"lines", {{"added", turn.lines_added}, {"removed", turn.lines_removed}}},
-          {"commands", commands},
-          {"decisions", decisions}};
+  return turn_json(turn).update({{"number", turn.number.value},
+                                 {"has_checkpoint", turn.has_checkpoint},
+                                 {"decisions", decisions}});
 }
 
 }  // namespace
@@ -89,8 +69,9 @@ std::string page_decisions(const PageCall& call) {
     if (list.items().size() < kMaxListed) list.push_back(std::move(decision));
   }
   const std::unique_ptr<client::LiveSandbox> live = call.sandbox.reach();
-  return Json({{"decisions", list},
-               {"added_rules", live ? live->status(false).added_rules : std::vector<std::string>()}})
+  return Json(
+             {{"decisions", list},
+              {"added_rules", live ? live->status(false).added_rules : std::vector<std::string>()}})
       .dump();
 }
 
