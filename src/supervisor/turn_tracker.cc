@@ -44,7 +44,8 @@ std::string scrub_reported(std::string text, std::span<const std::string> secret
   const std::string_view key_line = "PRIVATE KEY-----";
   const size_t key = text.find(key_line);
   const size_t end = key == std::string::npos ? key : key + key_line.size();
-  const std::string masked = masking::mask_in_prose(text.substr(0, end));
+  const std::string masked =
+      masking::mask_literals(text.substr(0, end), masking::TextKind::command);
   size_t size = std::min(masked.size(), kMaxKeptBytes);
   while (size > 0 && size < masked.size() && (masked[size] & 0xc0) == 0x80) --size;
   return masked.substr(0, size) + (size < masked.size() || end < text.size() ? "..." : "");
