@@ -21,7 +21,8 @@ class Lines:
         assert self.reply.status == 200, self.reply.read()
         self.socket.settimeout(None)
         self.queue = queue.Queue()
-        threading.Thread(target=self.read, daemon=True).start()
+        self.thread = threading.Thread(target=self.read, daemon=True)
+        self.thread.start()
 
     def read(self):
         with suppress(OSError, http.client.HTTPException):
@@ -110,6 +111,7 @@ class Page:
         finally:
             with suppress(OSError):
                 lines.socket.shutdown(socket.SHUT_RDWR)
+            lines.thread.join(TIMEOUT)
             connection.close()
 
     def events(self, **query):
