@@ -1,5 +1,7 @@
 #include "runtime/run.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -256,10 +258,10 @@ class Run {
 
   // The shared terminal starts as a copy of the caller's.
   void leave_terminal() {
-    const supervisor::HostTerminal caller(supervisor::TerminalChoice::automatic);
-    const bool is_attached = request_.sharing == Sharing::attached;
-    terminal_ = {is_attached ? caller.modes() : TerminalModes(), caller.size(), is_attached,
-                 [this] { hooks_.on_started(plan_->name); }};
+    terminal_ = {.size = window_size(STDERR_FILENO),
+                 .awaits_viewer = request_.sharing == Sharing::attached,
+                 .on_started = [this] { hooks_.on_started(plan_->name); }};
+    if (terminal_.awaits_viewer) terminal_.modes = supervisor::HostTerminal(request_.terminal).modes();
     hooks_.on_live(selection_.directory().fd());
   }
 

@@ -21,6 +21,12 @@ void wait_on() {}
 
 std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
+// ssh_channel_close gives up if the EOF that it sends first cannot be flushed at once.
+void send_close(ssh_channel channel) {
+  ssh_channel_send_eof(channel);
+  ssh_channel_close(channel);
+}
+
 // Their replacements are callbacks, and with those libssh cannot put off an answer.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -60,7 +66,7 @@ SshChannel::~SshChannel() {
   }
   if (channel_ == nullptr) return;
   ssh_remove_channel_callbacks(channel_, &callbacks_);
-  ssh_channel_close(channel_);
+  send_close(channel_);
   ssh_channel_free(channel_);
 }
 
@@ -200,7 +206,7 @@ bool SshChannel::pump_output() {
 void SshChannel::close() {
   is_closed_ = true;
   if (!is_forward_) ssh_channel_request_send_exit_status(channel_, outcome_.value().exit_code);
-  ssh_channel_close(channel_);
+  send_close(channel_);
   job_.reset();
 }
 

@@ -18,6 +18,7 @@ os.write(1, b"\033[6n\033[c\033]11;?\007asked\r\n")
 while True:
     keys = os.read(0, 999)
     os.write(1, b"\033[6n" if keys == b"?" else b"read:%r\r\n" % keys)
+    open(os.path.expanduser("~/answered"), "w").close()
 """
 DETACH = "C-\\"
 
@@ -122,8 +123,8 @@ def test_several_viewers_see_it_and_the_one_that_types_sets_the_size(user, windo
 
 
 def test_a_query_is_answered_once_and_never_in_a_replay(user, window):
-    user.cordon("run", "--detach", "--", PYTHON, "-c", ASKER).ok()
-    # With nobody attached, Cordon answers.
+    name = user.cordon("run", "--detach", "--", PYTHON, "-c", ASKER).ok().strip()
+    wait_for_file(user, name, "answered")  # by Cordon, as nobody is attached
     with user.terminal([user.program, "attach"]) as raw:
         raw.expect(r"read:b'\\x1b\[1;1R")
         assert "asked" in raw.before
@@ -174,7 +175,7 @@ def test_a_viewer_gets_the_summary_even_if_the_sandbox_is_discarded(user, window
     screen.cordon("attach", name)
     screen.wait_for("ready")
     screen.enter("")
-    screen.wait_for("a.txt", "status=4.")
+    screen.wait_for("discarded", "status=4.")
     assert user.sandboxes() == []
 
 
@@ -279,19 +280,19 @@ def test_an_agent_survives_a_closed_terminal(box, agent, window):
     second.wait_for("a.txt", "status=5.")
 
 
-def test_another_command_still_ends_with_its_terminal(user, agent, window):
-    screen = window(user)
+def test_another_command_still_ends_with_its_terminal(box, agent, window):
+    screen = window(box)
     screen.cordon("run", "--profile", "bot", "--", "bash", "-c", "echo ready; sleep 600")
     screen.wait_for("ready")
-    with user.terminal([user.program, "attach"]) as other:
+    with box.terminal([box.program, "attach"]) as other:
         other.expect("no terminal to attach to")
     screen.close()
-    wait_until(lambda: [each["state"] for each in user.listed().values()] == ["stopped"])
+    wait_until(lambda: [each["state"] for each in box.listed().values()] == ["stopped"])
 
 
-def test_an_agent_is_suspended_and_interrupted_as_usual(user, agent, window):
-    screen = window(user)
-    screen.enter(f"{user.program} bot -c 'echo rea$?dy; exec cat -n'")
+def test_an_agent_is_suspended_and_interrupted_as_usual(box, agent, window):
+    screen = window(box)
+    screen.enter(f"{box.program} bot -c 'echo rea$?dy; exec cat -n'")
     screen.wait_for("rea0dy")
     screen.press("C-z")
     screen.wait_for("Stopped")
@@ -305,20 +306,20 @@ def test_an_agent_is_suspended_and_interrupted_as_usual(user, agent, window):
 
 
 @pytest.mark.parametrize("is_starter", [True, False])
-def test_sigterm_reaches_the_agent_only_through_its_starter(user, agent, is_starter):
+def test_sigterm_reaches_the_agent_only_through_its_starter(box, agent, is_starter):
     script = "echo ready; sleep 600"
     if not is_starter:
-        user.cordon("bot", "--detach", "-c", script).ok()
+        box.cordon("bot", "--detach", "-c", script).ok()
     command = ["bot", "-c", script] if is_starter else ["attach"]
-    with user.terminal([user.program, *command]) as screen:
+    with box.terminal([box.program, *command]) as screen:
         screen.expect("ready")
         screen.kill(signal.SIGTERM)
         screen.expect(pexpect.EOF)
-    assert [each["state"] == "running" for each in user.listed().values()] == [not is_starter]
+    assert [each["state"] == "running" for each in box.listed().values()] == [not is_starter]
 
 
-def test_a_brief_agent_loses_no_output(user, agent):
-    with user.terminal([user.program, "bot", "-c", "seq 5000; exit 6"]) as screen:
+def test_a_brief_agent_loses_no_output(box, agent):
+    with box.terminal([box.program, "bot", "-c", "seq 5000; exit 6"]) as screen:
         screen.expect(pexpect.EOF)
         assert screen.before.split() == [str(number) for number in range(1, 5001)]
     assert screen.exitstatus == 6
