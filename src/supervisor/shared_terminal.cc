@@ -262,7 +262,7 @@ void SharedTerminal::watch(Poller& poller) {
 
 std::optional<Clock::time_point> SharedTerminal::due() const {
   std::optional<Clock::time_point> due = earliest(first_viewer_due_, emulator_.due());
-  if (viewers_due_ && !is_done()) due = earliest(due, viewers_due_);
+  if (viewers_due_ && Clock::now() < *viewers_due_) due = earliest(due, viewers_due_);
   for (const Viewer& viewer : viewers_) {
     if (viewer.needs && !viewer.awaits_picture && viewer.queue.empty())
       due = earliest(due, viewer.next_picture);

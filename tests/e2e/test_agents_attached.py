@@ -49,11 +49,14 @@ def test_the_agent_survives_a_closed_terminal(
     user.init_git()
     user.env[variable] = KEY
     model.commands = [WAIT]
+    arguments = ["Please-begin"]
+    if agent == "claude":
+        arguments += ["--permission-mode", "default", "--allowedTools", "Bash"]
     first = window(user, 40, 110)
     if start == "attached":
-        first.cordon(*TO_THE_MOCK, agent, "Please-begin")
+        first.cordon(*TO_THE_MOCK, agent, *arguments)
     else:
-        user.cordon(*TO_THE_MOCK, agent, "--detach", "Please-begin").ok()
+        user.cordon(*TO_THE_MOCK, agent, "--detach", *arguments).ok()
         first.cordon("attach")
     answer_until(first, QUESTIONS[agent], lambda: user.exec("test -e ~/waiting").status == 0)
     callers = descendants(int(first.flag("pane_pid")))
@@ -64,7 +67,7 @@ def test_the_agent_survives_a_closed_terminal(
     wait_until(lambda: "call_0" in model.results)
     second = window(user, 30, 90)
     second.cordon("attach")
-    print(second.wait_for(ANSWER))
+    second.wait_for(ANSWER)
     assert "Please-begin" in second.history()
     second.type("Another-prompt")
     second.wait_for("Another-prompt")

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pexpect
@@ -35,15 +36,13 @@ def wait_for_file(box, name, path):
     wait_until(lambda: box.exec(f"test -e ~/{path}", name).status == 0)
 
 
-def helper_of(box, program):
-    def names():
-        for supervisor in box.supervisors():
-            for pid in descendants(supervisor):
-                if process_state(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == program:
-                    yield pid
-
-    wait_until(lambda: any(names()))
-    return next(names())
+def emulators(box):
+    found = set()
+    for pid in (pid for each in box.supervisors() for pid in descendants(each)):
+        with suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "cordon-screen\n":
+                found.add(pid)
+    return found
 
 
 @pytest.fixture
@@ -210,7 +209,7 @@ def test_output_never_waits_for_a_viewer(user):
 
 def test_the_emulator_is_confined_and_its_death_harms_nothing(user, window):
     detached(user, f"echo ready; {ECHO}")
-    emulator = helper_of(user, "cordon-screen")
+    [emulator] = emulators(user)
     wait_until(lambda: "Seccomp:\t2" in Path(f"/proc/{emulator}/status").read_text())
     screen = window(user)
     screen.cordon("attach")
@@ -221,15 +220,24 @@ def test_the_emulator_is_confined_and_its_death_harms_nothing(user, window):
 
     def has_a_new_one():
         screen.enter("again")
-        return any(pid != emulator and "cordon-screen" in name_of(pid) for pid in family())
-
-    def family():
-        return [pid for each in user.supervisors() for pid in descendants(each)]
-
-    def name_of(pid):
-        return process_state(pid) and Path(f"/proc/{pid}/comm").read_text() or ""
+        return emulators(user) - {emulator}
 
     wait_until(has_a_new_one)
+    screen.enter("kept")
+    screen.wait_for("got:kept")
+    later = window(user)
+    later.cordon("attach")
+    later.wait_for("got:kept")
+
+
+@pytest.mark.slow
+def test_a_hung_emulator_is_replaced(user):
+    name = detached(user, "until [ -e ~/go ]; do sleep 0.1; done; seq 400000; touch ~/done; read x")
+    [emulator] = emulators(user)
+    os.kill(emulator, signal.SIGSTOP)
+    user.exec("touch ~/go").ok()
+    wait_for_file(user, name, "done")
+    assert process_state(emulator) is None
 
 
 def test_malformed_output_leaves_the_screen_working(user):
@@ -339,6 +347,9 @@ def test_refusals(user):
 
 def test_a_killed_supervisor_is_reported(user):
     name = detached(user, "sleep 600")
-    os.kill(min(user.supervisors()), signal.SIGKILL)
+    [emulator] = emulators(user)
+    [supervisor] = [pid for pid in user.supervisors() if emulator in descendants(pid)]
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: process_state(emulator) is None)
     wait_until(lambda: not is_running(user, name))
     user.cordon("attach").refused("lost with its supervisor")
