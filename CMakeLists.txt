@@ -195,6 +195,7 @@ include(src/verify/verify.cmake)
 include(tests/weak/weak.cmake)
 include(tests/fuzz/fuzz.cmake)
 if(NOT CORDON_SANITIZE)
+  include(web/web.cmake)
   include(packaging/packaging.cmake)
 endif()
 

@@ -63,6 +63,7 @@ test-e2e: all
 	@$(NEED) unit e2e package
 	@scripts/need-agents.sh codex
 	@scripts/need-clients.sh
+	@scripts/need-web.sh all
 	@ninja -C build $(NINJA_FLAGS) weak-programs
 	$(PYTHON) -m pytest tests/e2e -n 6 $(PYTEST_FLAGS)
 
@@ -121,6 +122,8 @@ bench: all
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
 	$(PYTHON) bench/machines.py
 	@$(NEED) e2e
+	@scripts/need-web.sh all
+	$(PYTHON) bench/page.py
 	@scripts/need-remote.sh
 	$(ENGINES) $(PYTHON) bench/remote.py
 	@scripts/need-clients.sh
@@ -140,4 +143,4 @@ format:
 	scripts/lint.sh --format $(FILES)
 
 clean:
-	rm -rf build
+	rm -rf build web/node_modules

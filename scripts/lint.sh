@@ -16,7 +16,7 @@ if ((${#files[@]} == 0)); then
   mapfile -t files < <(grep -vxFf <(git ls-files --deleted) <<<"$listing")
 fi
 
-cpp=() units=() python=() shell=()
+cpp=() units=() python=() shell=() web=() typescript=()
 declare -A typed_directories=()
 for file in "${files[@]}"; do
   [[ -f $file ]] || { echo "lint: $file is not a file" >&2 && exit 2; }
@@ -25,6 +25,8 @@ for file in "${files[@]}"; do
     *.h) cpp+=("$file") ;;
     *.py) python+=("$file") ;;
     *.sh | *.bash | .ci/run | packaging/debian/*) shell+=("$file") ;;
+    web/*.ts | web/*.tsx | web/*.js) web+=("${file#web/}") typescript+=("${file#web/}") ;;
+    web/*.css | web/*.html) web+=("${file#web/}") ;;
   esac
   case $file in
     */test_*.py | */conftest.py) ;;
@@ -42,9 +44,16 @@ run() {
   "$@" "${list[@]}" || failed+=("$1")
 }
 
+if ((${#web[@]} > 0)); then scripts/need-web.sh all; fi
+prettier() { env -C web node_modules/.bin/prettier --log-level warn "$@"; }
+eslint() { env -C web node_modules/.bin/eslint --max-warnings 0 "$@"; }
+# Types cross files, so the checker always takes the whole page.
+tsc() { web/node_modules/.bin/tsc --project web; }
+
 if $format; then
   run cpp clang-format -i
   run python black --quiet
+  run web prettier --write
 else
   run cpp clang-format --dry-run --Werror
   run python black --quiet --check --diff
@@ -56,6 +65,9 @@ else
     mypy --no-error-summary "${typed[@]}" || failed+=(mypy)
   done
   run shell shellcheck
+  run web prettier --check
+  run typescript tsc
+  run typescript eslint
   echo "lint: layers"
   scripts/check_layers.py || failed+=(layers)
   echo "lint: enums"

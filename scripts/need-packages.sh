@@ -14,9 +14,10 @@ if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.8
 
 readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel
   libseccomp-devel xxhash-devel libmd-devel zlib-devel zlib-static boost-devel openssl-devel
-  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git)
+  tomlplusplus-devel libarchive-devel libyaml-devel libnghttp2-devel brotli-devel libzstd-devel git
+  nodejs npm)
 readonly pacman_build=(gcc make cmake ninja fmt nlohmann-json libseccomp xxhash libmd zlib zlib-static boost
-  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git)
+  openssl tomlplusplus libarchive libyaml libnghttp2 brotli zstd git nodejs npm)
 
 # Usage: advise INSTALLER QUERY PACKAGE... The names are untried, so the build still gets its chance.
 advise() {
@@ -33,7 +34,7 @@ packages_for() {
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
         libxxhash-dev libmd-dev zlib1g-dev "$boost" libssl-dev libtomlplusplus-dev \
-        libarchive-dev libyaml-dev libnghttp2-dev libbrotli-dev libzstd-dev git:git
+        libarchive-dev libyaml-dev libnghttp2-dev libbrotli-dev libzstd-dev git:git nodejs:node npm:npm
       ;;
     package) echo dpkg-dev file:file ;;
     sanitize) echo clang-19 libclang-rt-19-dev llvm-19 ;;
@@ -54,7 +55,7 @@ packages_for() {
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg \
       linux-source xz-utils mitmproxy:mitmdump nodejs:node npm:npm ;;
     demo) echo python3 git:git ;;
-    lint) echo git:git clang-format clang-tidy-22 shellcheck flake8 black mypy python3-pytest ;;
+    lint) echo git:git clang-format clang-tidy-22 shellcheck flake8 black mypy python3-pytest nodejs:node npm:npm ;;
     *) say "unknown purpose '$1'" && exit 2 ;;
   esac
 }
