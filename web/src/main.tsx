@@ -1,0 +1,21 @@
+import "@xterm/xterm/css/xterm.css";
+import "./styles/base.css";
+import "./styles/widgets.css";
+import "./styles/screens.css";
+import "./styles/diff.css";
+import { render } from "preact";
+import { App } from "./app";
+import { listenForKeys } from "./keys";
+import { notifyOfRequests } from "./notifications";
+import { followLinks } from "./route";
+import { takeToken } from "./server/token";
+import { trackPointer } from "./steady";
+import { followTheme } from "./theme";
+
+takeToken();
+followTheme();
+followLinks();
+listenForKeys();
+trackPointer();
+notifyOfRequests();
+render(<App />, document.body);

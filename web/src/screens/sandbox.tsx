@@ -1,0 +1,86 @@
+// One sandbox: what it is, what it waits for, and its tabs.
+import type { Sandbox } from "../api-types";
+import { baseName, bytes, number } from "../format";
+import { useShortcuts } from "../keys";
+import { go, linkTo, type Tab, TABS } from "../route";
+import { Activity, Ports } from "../widgets/badges";
+import { Icon } from "../widgets/icon";
+import { Text, visible } from "../widgets/text";
+import { ChangesScreen } from "./changes";
+import { CompareScreen } from "./compare";
+import { NetworkScreen } from "./network";
+import { PolicyScreen } from "./policy";
+import { Requests } from "./requests";
+import { TerminalScreen } from "./terminal";
+import { TurnsScreen } from "./turns";
+
+export interface ScreenProps {
+  sandbox: Sandbox;
+  all: ReadonlyMap<string, Sandbox>;
+  detail?: string;
+}
+
+const SCREENS = {
+  changes: { title: "Changes", Screen: ChangesScreen },
+  turns: { title: "Turns", Screen: TurnsScreen },
+  network: { title: "Network", Screen: NetworkScreen },
+  terminal: { title: "Terminal", Screen: TerminalScreen },
+  compare: { title: "Compare", Screen: CompareScreen },
+  policy: { title: "Policy", Screen: PolicyScreen },
+};
+
+function Facts({ sandbox }: { sandbox: Sandbox }) {
+  const { workspace, branch, agent, usage } = sandbox;
+  return (
+    <p class="facts">
+      <Activity sandbox={sandbox} />
+      <span title={visible(workspace)}>
+        <Icon name="folder" />
+        <Text kind="name">{baseName(workspace)}</Text>
+      </span>
+      {branch && (
+        <span>
+          <Icon name="branch" />
+          <Text kind="name">{branch}</Text>
+        </span>
+      )}
+      {agent && (
+        <span>
+          <Icon name="terminal" />
+          <Text kind="name">{agent}</Text>
+        </span>
+      )}
+      <Ports ports={sandbox.published} />
+      {usage && (
+        <span class="usage wide-only">
+          {usage.cpu_percent.toFixed(0)}% CPU · {bytes(usage.memory_bytes)}
+        </span>
+      )}
+    </p>
+  );
+}
+
+export function SandboxScreen({ tab, ...props }: ScreenProps & { tab: Tab }) {
+  const { sandbox } = props;
+  const { Screen } = SCREENS[tab];
+  useShortcuts("Everywhere", [
+    { keys: TABS.map((_, index) => `${index + 1}`), label: "Go to a tab", run: (index) => go(linkTo(sandbox.name, TABS[index])) },
+  ]);
+  return (
+    <>
+      <div class="sandbox-head">
+        <nav class="tabs" aria-label="Tabs">
+          {TABS.map((each) => (
+            <a href={linkTo(sandbox.name, each)} aria-current={each === tab && "page"}>
+              {SCREENS[each].title}
+              {each === "turns" && sandbox.turns > 0 && <span class="count">{number(sandbox.turns)}</span>}
+            </a>
+          ))}
+        </nav>
+        <Facts sandbox={sandbox} />
+      </div>
+      <Requests of={[sandbox]} />
+      <Screen {...props} />
+    </>
+  );
+}
