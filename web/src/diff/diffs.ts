@@ -55,12 +55,13 @@ export class Diffs {
       const files = this.wanted.filter((file) => this.loaded.value.get(file.id)?.listed !== file.version).slice(0, BATCH);
       if (files.length === 0) break;
       const request = { ...this.comparison, ids: files.map(({ id }) => id) };
-      const { diffs, error } = await call("POST /api/sandboxes/:name/diffs", this.name, request, signal).then(
-        ({ diffs }) => ({ diffs, error: "This file is no longer changed." }),
-        (error: unknown) => ({ diffs: [], error: messageOf(error) }),
+      const { diffs, more, error } = await call("POST /api/sandboxes/:name/diffs", this.name, request, signal).then(
+        (reply) => ({ ...reply, error: "This file is no longer changed." }),
+        (error: unknown) => ({ diffs: [], more: new Array<string>(), error: messageOf(error) }),
       );
       const loaded = new Map(this.loaded.value);
       for (const { id, version: listed } of files) {
+        if (more.includes(id)) continue;
         const diff = diffs.find((each) => each.id === id);
         loaded.set(id, diff ? { listed, diff } : { listed, error });
       }

@@ -25,8 +25,9 @@ const STAGED: Comparison = {};
 export function ChangesScreen({ sandbox }: { sandbox: Sandbox }) {
   const resource = useChanges(sandbox.name, STAGED);
   const changes = useSteady(resource.data);
+  const error = useSteady(resource.error ?? null);
   if (!changes) return <Pending resource={resource} what="the changes" />;
-  return <Review sandbox={sandbox} changes={changes} error={resource.error} />;
+  return <Review sandbox={sandbox} changes={changes} error={error} />;
 }
 
 type Kind = "risky" | "conflict" | "updated";
@@ -70,10 +71,10 @@ function useFilter(all: ReviewFile[], updated: ReadonlySet<string>) {
   };
 }
 
-function Remarks({ changes: { suspect, git }, error }: { changes: Changes; error?: string }) {
+function Remarks({ changes: { suspect, git }, error }: { changes: Changes; error: string | null }) {
   return (
     <div class="remarks">
-      {error !== undefined && (
+      {error !== null && (
         <p class="failure" role="alert">
           <Icon name="alert" />
           <Text>{`This list may be out of date. ${sentence(error)}`}</Text>
@@ -105,7 +106,7 @@ function Remarks({ changes: { suspect, git }, error }: { changes: Changes; error
   );
 }
 
-function Review({ sandbox, changes, error }: { sandbox: Sandbox; changes: Changes; error?: string }) {
+function Review({ sandbox, changes, error }: { sandbox: Sandbox; changes: Changes; error: string | null }) {
   const diffs = useDiffs(sandbox.name, STAGED);
   const all = useTreeOrder(changes.files);
   const counts = useCounts(sandbox.name, STAGED, all);

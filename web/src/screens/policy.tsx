@@ -15,7 +15,7 @@ type Check = Verification["checks"][number];
 
 const RESULTS = [
   { result: "failed", tone: "failure", icon: "close" },
-  { result: "not promised", tone: "neutral", icon: "minus" },
+  { result: "not-promised", tone: "neutral", icon: "minus" },
   { result: "held", tone: "success", icon: "check" },
 ] as const;
 
@@ -28,7 +28,7 @@ function Checks({ checks }: { checks: Check[] }) {
           <summary>
             <Icon name="chevron" />
             <Tag tone={tone}>
-              {number(members.length)} {result}
+              {number(members.length)} {result.replace("-", " ")}
             </Tag>
           </summary>
           <ul class={`checks ${tone}`}>
