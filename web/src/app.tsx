@@ -34,18 +34,30 @@ function TopBar() {
       </a>
       {name && <h1>{name}</h1>}
       <span class="spacer" />
-      <span role="status">{isHeld && <span class="tag accent">Updates wait while you point at a button</span>}</span>
+      <span role="status">
+        {isHeld && <span class="tag accent">Updates wait while you point at a button</span>}
+      </span>
       {name && waiting > 0 && (
         <a class="tag warning" href={linkTo()}>
           {waiting} waiting elsewhere
         </a>
       )}
       {mayAsk && (
-        <Button kind="quiet" icon="bell" title="Get a notification when a sandbox waits for you" onClick={askToNotify}>
+        <Button
+          kind="quiet"
+          icon="bell"
+          title="Get a notification when a sandbox waits for you"
+          onClick={askToNotify}
+        >
           Notify me
         </Button>
       )}
-      <Button kind="quiet" icon={dark ? "sun" : "moon"} title={dark ? "Light theme" : "Dark theme"} onClick={toggleTheme} />
+      <Button
+        kind="quiet"
+        icon={dark ? "sun" : "moon"}
+        title={dark ? "Light theme" : "Dark theme"}
+        onClick={toggleTheme}
+      />
       <Button kind="quiet" icon="help" title="Keyboard shortcuts (?)" onClick={showHelp} />
     </header>
   );
@@ -104,8 +116,8 @@ export function App() {
         <p class="banner" role="alert">
           <Icon name="alert" />
           <span>
-            <strong>Disconnected.</strong> What you see may be out of date. If <Code>cordon ui</Code> has ended, start it
-            again and open its new address.
+            <strong>Disconnected.</strong> What you see may be out of date. If <Code>cordon ui</Code> has
+            ended, start it again and open its new address.
           </span>
         </p>
       )}

@@ -22,7 +22,9 @@ export function activeShortcuts(): ShortcutGroup[] {
   for (const { current } of groups) {
     byTitle.set(current.title, [...(byTitle.get(current.title) ?? []), ...current.shortcuts]);
   }
-  return [...byTitle].map(([title, shortcuts]) => ({ title, shortcuts })).filter((group) => group.shortcuts.length);
+  return [...byTitle]
+    .map(([title, shortcuts]) => ({ title, shortcuts }))
+    .filter((group) => group.shortcuts.length);
 }
 
 export function useShortcuts(title: string, shortcuts: (Shortcut | false | undefined)[]) {

@@ -38,7 +38,10 @@ export function notifyOfRequests() {
       const known = before.get(sandbox.name);
       const isNew = !known || ids.some((id) => !known.ids.includes(id));
       const mayNotify = isSupported && Notification.permission === "granted";
-      waiting.set(sandbox.name, { ids, notification: isNew && mayNotify ? notify(sandbox) : known?.notification });
+      waiting.set(sandbox.name, {
+        ids,
+        notification: isNew && mayNotify ? notify(sandbox) : known?.notification,
+      });
     }
     for (const [name, { notification }] of before) if (!waiting.has(name)) notification?.close();
     document.title = waiting.size > 0 ? `(${waiting.size}) Cordon` : "Cordon";

@@ -1,5 +1,5 @@
 // Decides what is shown of each file, and where it lies in the scrolling list.
-import type { FileDiff, FileVersion, ReviewFile } from "../api-types";
+import type { FileDiff, ReviewFile } from "../api-types";
 import { bytes, plural } from "../format";
 import type { Loaded } from "./diffs";
 import { LINE_HEIGHT, type Row, rowsOf, type Shape } from "./rows";
@@ -57,7 +57,7 @@ function notesOf({ risk, conflict, merged, before, after, path_hex }: ReviewFile
 }
 
 const sizesOf = ({ before, after }: ReviewFile) =>
-  [before, after].flatMap((version: FileVersion | null) => (version ? bytes(version.size) : [])).join(" → ");
+  [before, after].flatMap((version) => (version ? bytes(version.size) : [])).join(" → ");
 
 function messageFor(file: ReviewFile, diff: FileDiff) {
   const version = file.after ?? file.before;
@@ -71,7 +71,8 @@ function isLarge({ before, after, path }: ReviewFile) {
 }
 
 function bodyOf(file: ReviewFile, loaded: Loaded | undefined, isAskedFor: boolean, shape: Shape): Body {
-  if (file.folded !== undefined) return { kind: "message", text: `${plural(file.folded, "file")} that git ignores` };
+  if (file.folded !== undefined)
+    return { kind: "message", text: `${plural(file.folded, "file")} that git ignores` };
   if (!isAskedFor && isLarge(file)) return { kind: "large", text: `Large file: ${sizesOf(file)}` };
   if (!loaded) return { kind: "loading" };
   const { diff, error = "" } = loaded;
@@ -79,7 +80,8 @@ function bodyOf(file: ReviewFile, loaded: Loaded | undefined, isAskedFor: boolea
   if (diff.kind === "image") return { kind: "image", diff };
   if (diff.hunks.length === 0) return { kind: "message", text: messageFor(file, diff) };
   const lines = diff.hunks.reduce((sum, hunk) => sum + hunk.lines.length, 0);
-  if (!isAskedFor && lines > MAX_LINES) return { kind: "large", text: `Large diff: ${plural(lines, "line")}` };
+  if (!isAskedFor && lines > MAX_LINES)
+    return { kind: "large", text: `Large diff: ${plural(lines, "line")}` };
   return { kind: "text", diff, rows: rowsOf(diff, shape) };
 }
 

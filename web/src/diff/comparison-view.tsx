@@ -24,5 +24,9 @@ function Files({ name, comparison, empty, isAlwaysSplit, files: listed }: Props 
 
 export function ComparisonView(props: Props) {
   const resource = useChanges(props.name, props.comparison);
-  return resource.data ? <Files {...props} files={resource.data.files} /> : <Pending resource={resource} what="the diff" />;
+  return resource.data ? (
+    <Files {...props} files={resource.data.files} />
+  ) : (
+    <Pending resource={resource} what="the diff" />
+  );
 }

@@ -27,7 +27,13 @@ const toggleLayout = () => layout.set(layout.value === "split" ? "unified" : "sp
 export function LayoutButton() {
   return (
     <span class="wide-only">
-      <Button kind="quiet" icon="columns" title="Side by side (v)" pressed={useStore(layout) === "split"} onClick={toggleLayout} />
+      <Button
+        kind="quiet"
+        icon="columns"
+        title="Side by side (v)"
+        pressed={useStore(layout) === "split"}
+        onClick={toggleLayout}
+      />
     </span>
   );
 }
@@ -48,7 +54,9 @@ function columnsIn(width: number) {
 function useShape(width: number, isAlwaysSplit: boolean): Shape {
   const narrow = useStore(isNarrow);
   const isSplit = (useStore(layout) === "split" || isAlwaysSplit) && !narrow;
-  const columns = columnsIn(isSplit ? (width - MARGINS) / 2 - GUTTER.split : width - MARGINS - GUTTER.unified);
+  const columns = columnsIn(
+    isSplit ? (width - MARGINS) / 2 - GUTTER.split : width - MARGINS - GUTTER.unified,
+  );
   return useMemo(() => ({ isSplit, columns }), [isSplit, columns]);
 }
 
@@ -81,7 +89,16 @@ interface Props {
   isAlwaysSplit?: boolean;
 }
 
-export function DiffView({ files, diffs, counts, updated, actions, sidebar, heading, isAlwaysSplit = false }: Props) {
+export function DiffView({
+  files,
+  diffs,
+  counts,
+  updated,
+  actions,
+  sidebar,
+  heading,
+  isAlwaysSplit = false,
+}: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const [viewport, measure] = useViewport(scroller);
   const shape = useShape(viewport.width, isAlwaysSplit);
@@ -97,7 +114,10 @@ export function DiffView({ files, diffs, counts, updated, actions, sidebar, head
   const current = blocks[index];
 
   useLayoutEffect(() => {
-    const near = [...blocks.slice(first, end + FILES_AHEAD), ...blocks.slice(Math.max(0, first - FILES_AHEAD), first)];
+    const near = [
+      ...blocks.slice(first, end + FILES_AHEAD),
+      ...blocks.slice(Math.max(0, first - FILES_AHEAD), first),
+    ];
     diffs.want(near.filter((block) => block.needsDiff).map((block) => block.file));
   }, [diffs, blocks, first, end]);
 
@@ -114,15 +134,45 @@ export function DiffView({ files, diffs, counts, updated, actions, sidebar, head
   };
   const scrollBy = (pixels: number) => scroller.current?.scrollBy(0, pixels);
   useShortcuts("Diff", [
-    { keys: ["j", "k"], label: "Next, previous file", repeats: true, run: (key) => goTo(neighbour(files, index, key)) },
-    { keys: ["n", "p"], label: "Next, previous hunk", repeats: true, run: (key) => goTo(nextStop(blocks, index, hunk, key === 0)) },
-    { keys: ["ArrowDown", "ArrowUp"], label: "Scroll", repeats: true, run: (key) => scrollBy(key ? -60 : 60) },
-    { keys: ["PageDown", "PageUp"], label: "Scroll by a page", repeats: true, run: (key) => scrollBy(viewport.height * (key ? -0.85 : 0.85)) },
+    {
+      keys: ["j", "k"],
+      label: "Next, previous file",
+      repeats: true,
+      run: (key) => goTo(neighbour(files, index, key)),
+    },
+    {
+      keys: ["n", "p"],
+      label: "Next, previous hunk",
+      repeats: true,
+      run: (key) => goTo(nextStop(blocks, index, hunk, key === 0)),
+    },
+    {
+      keys: ["ArrowDown", "ArrowUp"],
+      label: "Scroll",
+      repeats: true,
+      run: (key) => scrollBy(key ? -60 : 60),
+    },
+    {
+      keys: ["PageDown", "PageUp"],
+      label: "Scroll by a page",
+      repeats: true,
+      run: (key) => scrollBy(viewport.height * (key ? -0.85 : 0.85)),
+    },
     { keys: ["Home", "End"], label: "First, last file", run: (key) => goTo(files.at(-key)) },
     current && { keys: ["o"], label: "Open or close the file", run: () => toggle(current) },
     !isAlwaysSplit && { keys: ["v"], label: "Unified or side by side", run: toggleLayout },
-    actions && current && { keys: ["a"], label: "Apply the file or hunk", run: () => actions.apply(targetOf(current, hunk), false) },
-    actions && current && { keys: ["x"], label: "Discard the file or hunk", run: () => actions.discard(targetOf(current, hunk)) },
+    actions &&
+      current && {
+        keys: ["a"],
+        label: "Apply the file or hunk",
+        run: () => actions.apply(targetOf(current, hunk), false),
+      },
+    actions &&
+      current && {
+        keys: ["x"],
+        label: "Discard the file or hunk",
+        run: () => actions.discard(targetOf(current, hunk)),
+      },
   ]);
 
   const pick = (file: ReviewFile) => {
@@ -151,7 +201,10 @@ export function DiffView({ files, diffs, counts, updated, actions, sidebar, head
           {!last && <p class="nothing">No file matches.</p>}
           <div
             class="files"
-            style={{ paddingTop: `${drawn[0]?.top ?? 0}px`, minHeight: `${last ? last.top + last.height : 0}px` }}
+            style={{
+              paddingTop: `${drawn[0]?.top ?? 0}px`,
+              minHeight: `${last ? last.top + last.height : 0}px`,
+            }}
           >
             {drawn.map((block) => (
               <FileBlock

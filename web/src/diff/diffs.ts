@@ -52,10 +52,17 @@ export class Diffs {
     this.isBusy = true;
     const { signal } = this.controller;
     while (!signal.aborted) {
-      const files = this.wanted.filter((file) => this.loaded.value.get(file.id)?.listed !== file.version).slice(0, BATCH);
+      const files = this.wanted
+        .filter((file) => this.loaded.value.get(file.id)?.listed !== file.version)
+        .slice(0, BATCH);
       if (files.length === 0) break;
       const request = { ...this.comparison, ids: files.map(({ id }) => id) };
-      const { diffs, more, error } = await call("POST /api/sandboxes/:name/diffs", this.name, request, signal).then(
+      const { diffs, more, error } = await call(
+        "POST /api/sandboxes/:name/diffs",
+        this.name,
+        request,
+        signal,
+      ).then(
         (reply) => ({ ...reply, error: "This file is no longer changed." }),
         (error: unknown) => ({ diffs: [], more: new Array<string>(), error: messageOf(error) }),
       );

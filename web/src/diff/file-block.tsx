@@ -70,7 +70,14 @@ interface Props {
   onToggle: () => void;
 }
 
-function Rows({ block, body, from, to, currentHunk, actions }: Props & { body: Extract<Body, { kind: "text" }> }) {
+function Rows({
+  block,
+  body,
+  from,
+  to,
+  currentHunk,
+  actions,
+}: Props & { body: Extract<Body, { kind: "text" }> }) {
   const colours = useColours(block.file.path, body.diff);
   const origin = block.top + block.bodyTop;
   const rows = body.rows.slice(indexAt(body.rows, from - origin), indexAt(body.rows, to - origin) + 1);
@@ -83,7 +90,9 @@ function Rows({ block, body, from, to, currentHunk, actions }: Props & { body: E
         ) : (
           <div key={`${row.top} ${body.diff.version}`} class="hunk" aria-current={row.index === currentHunk}>
             <span>{linesOf(row.hunk)}</span>
-            {actions && hasHunkActions && <ActionButtons actions={actions} target={targetOf(block, row.index)} />}
+            {actions && hasHunkActions && (
+              <ActionButtons actions={actions} target={targetOf(block, row.index)} />
+            )}
           </div>
         ),
       )}
@@ -136,7 +145,13 @@ export function FileBlock(props: Props) {
       onPointerDown={props.onPoint}
     >
       <header>
-        <button type="button" class="file-title" title={path} aria-expanded={block.body.kind !== "closed"} onClick={props.onToggle}>
+        <button
+          type="button"
+          class="file-title"
+          title={path}
+          aria-expanded={block.body.kind !== "closed"}
+          onClick={props.onToggle}
+        >
           <Icon name="chevron" />
           <FileStatus status={file.status} />
           <span class="directory">

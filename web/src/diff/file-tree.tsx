@@ -19,7 +19,13 @@ interface TreeRow {
 }
 
 /** `files` are in tree order and below `prefix`. A chain of lone directories shares one row. */
-function addRows(rows: TreeRow[], files: ReviewFile[], prefix: string, depth: number, closed: ReadonlySet<string>) {
+function addRows(
+  rows: TreeRow[],
+  files: ReviewFile[],
+  prefix: string,
+  depth: number,
+  closed: ReadonlySet<string>,
+) {
   const nextDirectory = (path: string, parent: string) => path.slice(0, path.indexOf("/", parent.length) + 1);
   let end = 0;
   for (const [start, file] of files.entries()) {
@@ -29,7 +35,7 @@ function addRows(rows: TreeRow[], files: ReviewFile[], prefix: string, depth: nu
       rows.push({ path: file.path, name: baseName(file.path), depth, file });
       continue;
     }
-    for (end = start; files[end]?.path.startsWith(path); ) end++;
+    for (end = start; files[end]?.path.startsWith(path);) end++;
     const last = files[end - 1]?.path ?? "";
     for (let next = path; next && last.startsWith(next); next = nextDirectory(file.path, next)) path = next;
     rows.push({ path, name: path.slice(prefix.length, -1), depth });
@@ -60,31 +66,36 @@ export function FileTree({ files, current, updated, onPick }: Props) {
     const element = scroller.current;
     if (!element || currentIndex.current < 0) return;
     const y = currentIndex.current * ROW_HEIGHT;
-    element.scrollTop = Math.min(y - ROW_HEIGHT, Math.max(element.scrollTop, y + 2 * ROW_HEIGHT - element.clientHeight));
+    element.scrollTop = Math.min(
+      y - ROW_HEIGHT,
+      Math.max(element.scrollTop, y + 2 * ROW_HEIGHT - element.clientHeight),
+    );
   }, [current]);
 
   const first = Math.max(0, Math.floor(top / ROW_HEIGHT) - OVERSCAN);
   return (
     <nav class="tree" ref={scroller} aria-label="Files" tabIndex={-1}>
       <div style={{ height: `${rows.length * ROW_HEIGHT}px`, paddingTop: `${first * ROW_HEIGHT}px` }}>
-        {rows.slice(first, Math.ceil((top + height) / ROW_HEIGHT) + OVERSCAN).map(({ path, name, depth, file }) => (
-          <button
-            key={file?.id ?? path}
-            type="button"
-            tabIndex={-1}
-            title={visible(path)}
-            style={{ paddingLeft: `${8 + Math.min(depth, MAX_INDENT) * 14}px` }}
-            aria-current={file && file.id === current}
-            aria-expanded={file ? undefined : !closed.has(path)}
-            onClick={() => (file ? onPick(file) : setClosed(toggled(closed, path)))}
-          >
-            {file ? <FileStatus status={file.status} /> : <Icon name="chevron" />}
-            <Text kind="name">{name}</Text>
-            {file && updated?.has(file.id) && <span class="dot" title="Updated" />}
-            {file?.risk && <span class="mark warning">risky</span>}
-            {file?.conflict && <span class="mark failure">conflict</span>}
-          </button>
-        ))}
+        {rows
+          .slice(first, Math.ceil((top + height) / ROW_HEIGHT) + OVERSCAN)
+          .map(({ path, name, depth, file }) => (
+            <button
+              key={file?.id ?? path}
+              type="button"
+              tabIndex={-1}
+              title={visible(path)}
+              style={{ paddingLeft: `${8 + Math.min(depth, MAX_INDENT) * 14}px` }}
+              aria-current={file && file.id === current}
+              aria-expanded={file ? undefined : !closed.has(path)}
+              onClick={() => (file ? onPick(file) : setClosed(toggled(closed, path)))}
+            >
+              {file ? <FileStatus status={file.status} /> : <Icon name="chevron" />}
+              <Text kind="name">{name}</Text>
+              {file && updated?.has(file.id) && <span class="dot" title="Updated" />}
+              {file?.risk && <span class="mark warning">risky</span>}
+              {file?.conflict && <span class="mark failure">conflict</span>}
+            </button>
+          ))}
       </div>
     </nav>
   );

@@ -34,8 +34,10 @@ import "prismjs/components/prism-sql";
 import "prismjs/components/prism-swift";
 import "prismjs/components/prism-toml";
 import "prismjs/components/prism-yaml";
-import type { TokenStream } from "prismjs";
+import type * as prism from "prismjs";
 import type { Job, Span } from "./highlighter";
+
+declare const Prism: typeof prism;
 
 /** By extension or whole name, where Prism does not know that as a language's name. */
 const LANGUAGES: Record<string, string> = {
@@ -78,9 +80,9 @@ function grammarFor(fileName: string) {
   return typeof grammar === "object" && grammar ? grammar : {};
 }
 
-function spansByLine(tokens: TokenStream): Span[][] {
+function spansByLine(tokens: prism.TokenStream): Span[][] {
   const lines: Span[][] = [[]];
-  const walk = (stream: TokenStream, kind: string) => {
+  const walk = (stream: prism.TokenStream, kind: string) => {
     if (Array.isArray(stream)) {
       for (const token of stream) walk(token, kind);
     } else if (typeof stream !== "string") {

@@ -36,7 +36,9 @@ function Picture({ diffs, diff, side, version }: Props & { side: "before" | "aft
             src={url}
             alt={title}
             draggable={false}
-            onLoad={({ currentTarget: image }) => setSize(` · ${image.naturalWidth} × ${image.naturalHeight}`)}
+            onLoad={({ currentTarget: image }) =>
+              setSize(` · ${image.naturalWidth} × ${image.naturalHeight}`)
+            }
             onError={() => setUrl(null)}
           />
         )}

@@ -26,7 +26,15 @@ function pieces({ text, offset, emphasis = [0, 0] }: Cell, spans: Span[]): Compo
 
 const TONES: Record<string, string> = { "+": "added", "-": "removed", " ": "context" };
 
-function Side({ cell, numbers, colours }: { cell?: Cell; numbers: (number | undefined)[]; colours?: Colours }) {
+function Side({
+  cell,
+  numbers,
+  colours,
+}: {
+  cell?: Cell;
+  numbers: (number | undefined)[];
+  colours?: Colours;
+}) {
   if (!cell) return <div class="side absent" />;
   return (
     <div class={`side ${TONES[cell.sign] ?? ""}`}>
@@ -42,14 +50,26 @@ function Side({ cell, numbers, colours }: { cell?: Cell; numbers: (number | unde
   );
 }
 
-export function Line({ cells, height, colours }: { cells: (Cell | undefined)[]; height: number; colours?: Colours }) {
+export function Line({
+  cells,
+  height,
+  colours,
+}: {
+  cells: (Cell | undefined)[];
+  height: number;
+  colours?: Colours;
+}) {
   // Preact skips an element that it has seen, so a scroll draws only the new rows.
   return useMemo(() => {
     const [left, right] = cells;
     const isSplit = cells.length === 2;
     return (
       <div class="line" style={{ minHeight: `${height}px` }}>
-        <Side cell={left} numbers={isSplit ? [left?.oldNumber] : [left?.oldNumber, left?.newNumber]} colours={colours} />
+        <Side
+          cell={left}
+          numbers={isSplit ? [left?.oldNumber] : [left?.oldNumber, left?.newNumber]}
+          colours={colours}
+        />
         {isSplit && <Side cell={right} numbers={[right?.newNumber]} colours={colours} />}
       </div>
     );

@@ -9,14 +9,20 @@ import { Code, Text } from "../widgets/text";
 import { toast } from "../widgets/toasts";
 import { act, type Choice, ChoiceSummary, describe, shownOf } from "./choice";
 
-export async function apply(choice: Choice, options: Omit<ApplyRequest, "files" | "git">, resolution?: Resolution) {
+export async function apply(
+  choice: Choice,
+  options: Omit<ApplyRequest, "files" | "git">,
+  resolution?: Resolution,
+) {
   const { sandbox, targets, implied, git } = choice;
   const files = [...targets, ...implied].map((target) => ({
     ...shownOf(target),
     resolution: target.file.conflict ? resolution : undefined,
   }));
   const request = { ...options, files, git: git?.version };
-  const result = await act(sandbox.name, () => call("POST /api/sandboxes/:name/apply", sandbox.name, request));
+  const result = await act(sandbox.name, () =>
+    call("POST /api/sandboxes/:name/apply", sandbox.name, request),
+  );
   if (result.conflicts.length + result.conflicting_refs.length > 0) {
     throw new Error(["Nothing was applied, because of conflicts.", ...result.messages].join("\n"));
   }
@@ -29,7 +35,15 @@ export async function apply(choice: Choice, options: Omit<ApplyRequest, "files" 
 
 const riskyOf = ({ targets }: Choice) => targets.filter(({ file }) => file.risk);
 
-function Risks({ choice, value, onChange }: { choice: Choice; value: boolean; onChange: (value: boolean) => void }) {
+function Risks({
+  choice,
+  value,
+  onChange,
+}: {
+  choice: Choice;
+  value: boolean;
+  onChange: (value: boolean) => void;
+}) {
   const risky = riskyOf(choice);
   if (risky.length === 0 && !choice.git?.risky) return null;
   return (
@@ -49,7 +63,15 @@ function Risks({ choice, value, onChange }: { choice: Choice; value: boolean; on
   );
 }
 
-function Suspect({ choice, value, onChange }: { choice: Choice; value: boolean; onChange: (value: boolean) => void }) {
+function Suspect({
+  choice,
+  value,
+  onChange,
+}: {
+  choice: Choice;
+  value: boolean;
+  onChange: (value: boolean) => void;
+}) {
   if (!choice.isSuspect) return null;
   return (
     <Note tone="failure">
@@ -66,7 +88,8 @@ const RESOLUTIONS: [Resolution, string][] = [
   ["overwrite", "Overwrite my version with the sandbox's"],
 ];
 
-const resolves = ({ file }: Target, resolution?: Resolution) => !!resolution && !!file.resolutions?.includes(resolution);
+const resolves = ({ file }: Target, resolution?: Resolution) =>
+  !!resolution && !!file.resolutions?.includes(resolution);
 
 /** The first conflict of a merge, from its opening marker to its closing one. */
 function firstConflict(marked = "") {
@@ -85,7 +108,9 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
   );
   // A directory goes with the files in it, so it waits if one of them does.
   const waiting = choice.targets.filter((target) => !targets.includes(target));
-  const implied = choice.implied.filter(({ file }) => !waiting.some((each) => each.file.path.startsWith(`${file.path}/`)));
+  const implied = choice.implied.filter(
+    ({ file }) => !waiting.some((each) => each.file.path.startsWith(`${file.path}/`)),
+  );
   const taken = { ...choice, targets, implied };
   const isEmpty = targets.length === 0 && !choice.git;
   const resolutions = RESOLUTIONS.filter(([each]) => conflicts.some((target) => resolves(target, each)));
@@ -133,8 +158,8 @@ export function BranchDialog({ choice }: { choice: Choice }) {
       run={() => apply(choice, { branch, risky, force })}
     >
       <p>
-        The sandbox's work becomes a branch of <Code>{choice.sandbox.workspace}</Code>. Your files and your current
-        branch stay as they are.
+        The sandbox's work becomes a branch of <Code>{choice.sandbox.workspace}</Code>. Your files and your
+        current branch stay as they are.
       </p>
       <TextField value={branch} onChange={setBranch}>
         Branch

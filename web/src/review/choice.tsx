@@ -21,7 +21,11 @@ export interface Choice {
   onDone: () => void;
 }
 
-export const shownOf = ({ file, version, hunk }: Target): Shown => ({ id: file.id, version, hunks: hunk && [hunk.index] });
+export const shownOf = ({ file, version, hunk }: Target): Shown => ({
+  id: file.id,
+  version,
+  hunks: hunk && [hunk.index],
+});
 
 export function describe({ targets, git }: Choice) {
   const [first] = targets;
@@ -41,7 +45,13 @@ export async function act<T>(name: string, operation: () => Promise<T>): Promise
   }
 }
 
-export function ChoiceSummary({ choice: { targets, git, updated }, waiting = [] }: { choice: Choice; waiting?: Target[] }) {
+export function ChoiceSummary({
+  choice: { targets, git, updated },
+  waiting = [],
+}: {
+  choice: Choice;
+  waiting?: Target[];
+}) {
   const changed = targets.filter(({ file }) => updated.has(file.id));
   const [only] = changed;
   const left = new Set(waiting);
@@ -49,8 +59,8 @@ export function ChoiceSummary({ choice: { targets, git, updated }, waiting = [] 
     <>
       {only && (
         <Note tone="warning">
-          {changed.length === 1 ? <Code>{baseName(only.file.path)}</Code> : plural(changed.length, "file")} changed while
-          you were reviewing.
+          {changed.length === 1 ? <Code>{baseName(only.file.path)}</Code> : plural(changed.length, "file")}{" "}
+          changed while you were reviewing.
         </Note>
       )}
       <ItemList items={git?.summary ?? []}>

@@ -19,10 +19,15 @@ export function DiscardDialog({ choice }: { choice: Choice }) {
     toast("success", `Discarded ${describe(choice)}`, messages);
   };
   return (
-    <Confirm destructive title="Discard the sandbox's work" action={`Discard ${describe(choice)}`} run={discard}>
+    <Confirm
+      destructive
+      title="Discard the sandbox's work"
+      action={`Discard ${describe(choice)}`}
+      run={discard}
+    >
       <p>
-        This deletes these changes from <Code>{name}</Code>, and Undo does not bring them back. Your own files are not
-        touched.
+        This deletes these changes from <Code>{name}</Code>, and Undo does not bring them back. Your own files
+        are not touched.
       </p>
       <ChoiceSummary choice={choice} />
     </Confirm>
@@ -42,8 +47,9 @@ export function SyncDialog({ sandbox: { name, workspace } }: { sandbox: Sandbox 
   return (
     <Confirm title="Sync the sandbox" action="Sync" run={sync}>
       <p>
-        This merges your changes and commits in <Code>{workspace}</Code> into the sandbox. Your own files are not touched.
-        If it rewrites the sandbox's work, it first saves the checkpoint <Code>before-sync</Code>.
+        This merges your changes and commits in <Code>{workspace}</Code> into the sandbox. Your own files are
+        not touched. If it rewrites the sandbox's work, it first saves the checkpoint <Code>before-sync</Code>
+        .
       </p>
       <h3>If there are conflicts</h3>
       <Choices<Resolution | undefined>
@@ -67,7 +73,13 @@ function UndoDialog({ name, id, plan }: { name: string; id: string; plan: UndoRe
     toast("success", "Undid the last apply");
   };
   return (
-    <Confirm destructive title="Undo the last apply" action="Undo the apply" disabled={plan.conflicts.length > 0 && !force} run={undo}>
+    <Confirm
+      destructive
+      title="Undo the last apply"
+      action="Undo the apply"
+      disabled={plan.conflicts.length > 0 && !force}
+      run={undo}
+    >
       <p>This puts your files back as they were before it. The changes do not return to the sandbox.</p>
       <ItemList items={plan.refs}>
         {(ref) => (

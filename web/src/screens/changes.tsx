@@ -182,7 +182,12 @@ function Review({ sandbox, changes, error }: { sandbox: Sandbox; changes: Change
           <GuardedButton disabled={!hasChoice} onClick={discardAll}>
             Discard {scope}
           </GuardedButton>
-          <GuardedButton icon="branch" title="Take the work as a branch (b)" disabled={isEmpty} onClick={toBranch}>
+          <GuardedButton
+            icon="branch"
+            title="Take the work as a branch (b)"
+            disabled={isEmpty}
+            onClick={toBranch}
+          >
             To a branch
           </GuardedButton>
           <GuardedButton kind="primary" disabled={!hasChoice} onClick={applyAll}>

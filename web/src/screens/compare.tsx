@@ -13,7 +13,15 @@ import { Text } from "../widgets/text";
 import type { ScreenProps } from "./sandbox";
 import { ForkDialog } from "./turn-dialogs";
 
-function Attempt({ sandbox, sign, children }: { sandbox: Sandbox; sign: "−" | "+"; children: ComponentChildren }) {
+function Attempt({
+  sandbox,
+  sign,
+  children,
+}: {
+  sandbox: Sandbox;
+  sign: "−" | "+";
+  children: ComponentChildren;
+}) {
   const { name, changes, lines, last_prompt } = sandbox;
   return (
     <section class="attempt" aria-label={name}>
@@ -39,7 +47,9 @@ function Attempt({ sandbox, sign, children }: { sandbox: Sandbox; sign: "−" | 
 
 export function CompareScreen({ sandbox, all, detail }: ScreenProps) {
   const { name } = sandbox;
-  const others = [...all.values()].filter((each) => each.workspace === sandbox.workspace && each.name !== name);
+  const others = [...all.values()].filter(
+    (each) => each.workspace === sandbox.workspace && each.name !== name,
+  );
   const other = others.find((each) => each.name === detail) ?? others.sort((a, b) => b.used - a.used)[0];
   const against = other?.name;
   const comparison = useMemo(() => ({ against }), [against]);

@@ -29,7 +29,8 @@ function AllowDialog({ name, rule }: { name: string; rule: string }) {
         <Code>{rule}</Code>
       </p>
       <p>
-        Until it stops, <Code>{name}</Code> can reach this without asking, and send it anything that it can read.
+        Until it stops, <Code>{name}</Code> can reach this without asking, and send it anything that it can
+        read.
       </p>
     </Confirm>
   );

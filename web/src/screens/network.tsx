@@ -12,7 +12,10 @@ const GROUPS = { denied: "Denied", failed: "Allowed, but failed", allowed: "Allo
 
 export function NetworkScreen({ sandbox }: { sandbox: Sandbox }) {
   const { name } = sandbox;
-  const load = useCallback((signal: AbortSignal) => call("GET /api/sandboxes/:name/decisions", name, {}, signal), [name]);
+  const load = useCallback(
+    (signal: AbortSignal) => call("GET /api/sandboxes/:name/decisions", name, {}, signal),
+    [name],
+  );
   const resource = useResource(load, "log", name);
   const data = useSteady(resource.data);
   if (!data) return <Pending resource={resource} what="the log" />;

@@ -126,8 +126,13 @@ export function Overview({ all }: { all: ReadonlyMap<string, Sandbox> }) {
     );
   }
   const matches = ({ name, workspace, agent, branch, last_prompt }: Sandbox) =>
-    [name, baseName(workspace), agent, branch, last_prompt].join("\n").toLowerCase().includes(query.toLowerCase());
-  const sandboxes = [...all.values()].filter(matches).sort((a, b) => b.used - a.used || a.name.localeCompare(b.name));
+    [name, baseName(workspace), agent, branch, last_prompt]
+      .join("\n")
+      .toLowerCase()
+      .includes(query.toLowerCase());
+  const sandboxes = [...all.values()]
+    .filter(matches)
+    .sort((a, b) => b.used - a.used || a.name.localeCompare(b.name));
   return (
     <div class="scroll" ref={page}>
       <div class="page">

@@ -62,7 +62,8 @@ function Verify({ name }: { name: string }) {
     }
   };
   const { isRunning, result, error } = outcome;
-  let text = "Tries harmless actions against decoys, in new sandboxes with this policy. It takes a few seconds.";
+  let text =
+    "Tries harmless actions against decoys, in new sandboxes with this policy. It takes a few seconds.";
   if (isRunning) text = "Trying each action…";
   if (result) {
     const hasFailed = result.checks.some((check) => check.result === "failed");
@@ -114,7 +115,10 @@ function Section({ title, rows }: Policy["sections"][number]) {
 }
 
 export function PolicyScreen({ sandbox: { name } }: { sandbox: Sandbox }) {
-  const load = useCallback((signal: AbortSignal) => call("GET /api/sandboxes/:name/policy", name, {}, signal), [name]);
+  const load = useCallback(
+    (signal: AbortSignal) => call("GET /api/sandboxes/:name/policy", name, {}, signal),
+    [name],
+  );
   const resource = useResource(load, "log", name);
   if (!resource.data) return <Pending resource={resource} what="the policy" />;
   const { summary, sections } = resource.data;

@@ -17,7 +17,10 @@ type Waiting = WaitingRequest & { name: string };
 
 async function answer({ name, id, destination }: Waiting, approve: boolean, always = false) {
   await act(name, () => call("POST /api/sandboxes/:name/answer", name, { id, approve, always }));
-  toast("success", `${approve ? "Approved" : "Denied"} ${destination}${always ? ` until ${name} stops` : ""}`);
+  toast(
+    "success",
+    `${approve ? "Approved" : "Denied"} ${destination}${always ? ` until ${name} stops` : ""}`,
+  );
 }
 
 function Request({ request, showsName }: { request: Waiting; showsName: boolean }) {
@@ -28,8 +31,8 @@ function Request({ request, showsName }: { request: Waiting; showsName: boolean 
       <Icon name={isCommand ? "terminal" : "globe"} />
       <div class="request-text">
         <p>
-          {showsName ? <a href={linkTo(name, "network")}>{name}</a> : "The sandbox"} wants to {isCommand ? "run" : "reach"}{" "}
-          <Code>{isCommand ? destination.slice(2) : destination}</Code>
+          {showsName ? <a href={linkTo(name, "network")}>{name}</a> : "The sandbox"} wants to{" "}
+          {isCommand ? "run" : "reach"} <Code>{isCommand ? destination.slice(2) : destination}</Code>
         </p>
         <p class="muted">
           <Text>{reason}</Text>

@@ -64,7 +64,11 @@ export function SandboxScreen({ tab, ...props }: ScreenProps & { tab: Tab }) {
   const { sandbox } = props;
   const { Screen } = SCREENS[tab];
   useShortcuts("Everywhere", [
-    { keys: TABS.map((_, index) => `${index + 1}`), label: "Go to a tab", run: (index) => go(linkTo(sandbox.name, TABS[index])) },
+    {
+      keys: TABS.map((_, index) => `${index + 1}`),
+      label: "Go to a tab",
+      run: (index) => go(linkTo(sandbox.name, TABS[index])),
+    },
   ]);
   return (
     <>

@@ -15,7 +15,8 @@ function StatusLine({ status, reattach }: { status: Status; reattach: () => void
       <>
         <span class="activity working">attached</span>
         <span>
-          <kbd>i</kbd> or a click types here, and <kbd>Ctrl ]</kbd> leaves. The agent goes on when you close this page.
+          <kbd>i</kbd> or a click types here, and <kbd>Ctrl ]</kbd> leaves. The agent goes on when you close
+          this page.
         </span>
       </>
     );
@@ -23,7 +24,11 @@ function StatusLine({ status, reattach }: { status: Status; reattach: () => void
   return (
     <>
       <span class="activity stopped">{status.kind === "ended" ? "ended" : "detached"}</span>
-      <Text>{status.kind === "ended" ? sentence(status.message ?? `the command exited with status ${status.exitCode}`) : ""}</Text>
+      <Text>
+        {status.kind === "ended"
+          ? sentence(status.message ?? `the command exited with status ${status.exitCode}`)
+          : ""}
+      </Text>
       <Button small onClick={reattach}>
         Attach again
       </Button>
@@ -41,13 +46,16 @@ export function TerminalScreen({ sandbox: { name } }: { sandbox: Sandbox }) {
     const { signal } = controller;
     import("../terminal/session")
       .then(({ attach }) => {
-        if (parent.current && !signal.aborted) focus.current = attach(parent.current, name, signal, setStatus);
+        if (parent.current && !signal.aborted)
+          focus.current = attach(parent.current, name, signal, setStatus);
       })
       .catch((error: unknown) => setStatus({ kind: "refused", message: messageOf(error) }));
     return () => controller.abort();
   }, [name, attempt]);
   // The terminal never takes the focus by itself: keys meant for the page would reach the agent.
-  useShortcuts("Terminal", [{ keys: ["i"], label: "Type into it; Ctrl ] leaves", run: () => focus.current?.() }]);
+  useShortcuts("Terminal", [
+    { keys: ["i"], label: "Type into it; Ctrl ] leaves", run: () => focus.current?.() },
+  ]);
   const reattach = () => {
     setStatus({ kind: "connecting" });
     setAttempt(attempt + 1);
@@ -67,7 +75,7 @@ export function TerminalScreen({ sandbox: { name } }: { sandbox: Sandbox }) {
       <div class="terminal-frame">
         <div ref={parent} />
       </div>
-      <footer role="status">{isShown && <StatusLine status={status} reattach={reattach} />}</footer>
+      <footer aria-live="polite">{isShown && <StatusLine status={status} reattach={reattach} />}</footer>
     </div>
   );
 }

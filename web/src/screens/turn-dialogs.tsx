@@ -17,7 +17,9 @@ const rollBack = (name: string, to: { turn: number } | { label: string }) =>
 
 /** `later` are the turns after `turn`. */
 export function RollbackDialog({ name, turn, later }: { name: string; turn: Turn; later: Turn[] }) {
-  const paths = new Map([turn, ...later].flatMap(({ files }) => files.map((file) => [file.path, file] as const)));
+  const paths = new Map(
+    [turn, ...later].flatMap(({ files }) => files.map((file) => [file.path, file] as const)),
+  );
   const run = async () => {
     const { messages } = await rollBack(name, { turn: turn.number });
     toast("success", `Rolled back to before turn ${turn.number}`, messages);
@@ -26,8 +28,8 @@ export function RollbackDialog({ name, turn, later }: { name: string; turn: Turn
     <Confirm destructive title={`Roll back to before turn ${turn.number}`} action="Roll back" run={run}>
       <p>
         This takes back what turn {turn.number}
-        {later.length > 0 && ` and the ${plural(later.length, "turn")} after it`} did to the files in <Code>{name}</Code>,
-        and all changes since. Your own files are not touched, and the agent is not told.
+        {later.length > 0 && ` and the ${plural(later.length, "turn")} after it`} did to the files in{" "}
+        <Code>{name}</Code>, and all changes since. Your own files are not touched, and the agent is not told.
       </p>
       <ItemList items={[...paths.values()]}>
         {({ status, path }) => (
@@ -50,8 +52,8 @@ export function UndoRollbackDialog({ name }: { name: string }) {
   return (
     <Confirm destructive title="Undo the last rollback" action="Undo the rollback" run={run}>
       <p>
-        This returns <Code>{name}</Code> to its state just before the last rollback, and so takes back all that it has
-        done since. Your own files are not touched.
+        This returns <Code>{name}</Code> to its state just before the last rollback, and so takes back all
+        that it has done since. Your own files are not touched.
       </p>
     </Confirm>
   );

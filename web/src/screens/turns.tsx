@@ -34,7 +34,11 @@ function Entry({ name, turn, isCurrent }: { name: string; turn: Turn; isCurrent:
           <Text>{titleOf(turn).slice(0, 300).replaceAll("\n", " ")}</Text>
         </span>
         <span class="facts">
-          {turn.ended === null ? <span class="activity working">ongoing</span> : <span>{plural(turn.file_count, "file")}</span>}
+          {turn.ended === null ? (
+            <span class="activity working">ongoing</span>
+          ) : (
+            <span>{plural(turn.file_count, "file")}</span>
+          )}
           <LineCounts {...turn.lines} />
           {denials > 0 && <span class="denials">{number(denials)} denied</span>}
         </span>
@@ -67,7 +71,10 @@ function Record({ sandbox, turn: { commands, decisions } }: { sandbox: Sandbox; 
         <h3>
           Network <span class="count">{decisions.length || "none"}</span>
         </h3>
-        <Decisions sandbox={sandbox} decisions={[...decisions.filter(isDenied), ...decisions.filter((each) => !isDenied(each))]} />
+        <Decisions
+          sandbox={sandbox}
+          decisions={[...decisions.filter(isDenied), ...decisions.filter((each) => !isDenied(each))]}
+        />
       </section>
     </div>
   );
@@ -76,7 +83,12 @@ function Record({ sandbox, turn: { commands, decisions } }: { sandbox: Sandbox; 
 function TurnDiff({ name, turn }: { name: string; turn: Turn }) {
   const comparison = useMemo(() => ({ turn: turn.number }), [turn.number]);
   if (turn.has_checkpoint) {
-    const empty = <Empty icon="check" title={`This turn ${turn.ended === null ? "has changed no files yet" : "changed no files"}`} />;
+    const empty = (
+      <Empty
+        icon="check"
+        title={`This turn ${turn.ended === null ? "has changed no files yet" : "changed no files"}`}
+      />
+    );
     return <ComparisonView name={name} comparison={comparison} empty={empty} />;
   }
   return (
@@ -122,10 +134,20 @@ function Details({ sandbox, turn, later }: { sandbox: Sandbox; turn: Turn; later
               Undo rollback
             </Button>
           )}
-          <Button icon="branch" title="Fork before this turn (f)" disabled={!turn.has_checkpoint} onClick={fork}>
+          <Button
+            icon="branch"
+            title="Fork before this turn (f)"
+            disabled={!turn.has_checkpoint}
+            onClick={fork}
+          >
             Fork
           </Button>
-          <GuardedButton icon="undo" title="Roll back to before this turn (Shift R)" disabled={!turn.has_checkpoint} onClick={rollBack}>
+          <GuardedButton
+            icon="undo"
+            title="Roll back to before this turn (Shift R)"
+            disabled={!turn.has_checkpoint}
+            onClick={rollBack}
+          >
             Roll back
           </GuardedButton>
         </div>
@@ -138,16 +160,27 @@ function Details({ sandbox, turn, later }: { sandbox: Sandbox; turn: Turn; later
 
 export function TurnsScreen({ sandbox, detail }: ScreenProps) {
   const { name } = sandbox;
-  const load = useCallback((signal: AbortSignal) => call("GET /api/sandboxes/:name/history", name, {}, signal), [name]);
+  const load = useCallback(
+    (signal: AbortSignal) => call("GET /api/sandboxes/:name/history", name, {}, signal),
+    [name],
+  );
   const resource = useResource(load, "log", name);
   const turns = useSteady(resource.data)?.turns.toReversed();
   const index = Math.max(0, turns?.findIndex((turn) => `${turn.number}` === detail) ?? 0);
   const current = turns?.[index];
-  const show = useCallback((number?: number) => number && location.replace(linkTo(name, "turns", number)), [name]);
+  const show = useCallback(
+    (number?: number) => number && location.replace(linkTo(name, "turns", number)),
+    [name],
+  );
   // The address names the turn, so that a new turn does not replace the one being read.
   useLayoutEffect(() => void show(current?.number), [show, current?.number, detail]);
   useShortcuts("Turns", [
-    turns && { keys: ["]", "["], label: "Older, newer turn", repeats: true, run: (key) => show(neighbour(turns, index, key)?.number) },
+    turns && {
+      keys: ["]", "["],
+      label: "Older, newer turn",
+      repeats: true,
+      run: (key) => show(neighbour(turns, index, key)?.number),
+    },
   ]);
 
   if (!turns) return <Pending resource={resource} what="the turns" />;

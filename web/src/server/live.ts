@@ -25,7 +25,8 @@ export function watch(name: string, topic: Topic, onChange: () => void) {
 /** Has all that is shown of one sandbox, or of all, fetched again. */
 export function refetch(name?: string, topic?: Topic) {
   for (const watcher of watchers) {
-    if ((name ?? watcher.name) === watcher.name && (topic ?? watcher.topic) === watcher.topic) watcher.onChange();
+    if ((name ?? watcher.name) === watcher.name && (topic ?? watcher.topic) === watcher.topic)
+      watcher.onChange();
   }
 }
 
@@ -83,7 +84,8 @@ export function connect(open: string[]) {
     const { signal } = (current = new AbortController());
     // A browser allows six connections to one server, so only one hidden tab listens, to notify.
     if (!document.hidden) void listen(open, signal);
-    else navigator.locks.request("hidden-listener", { signal }, () => listen([], signal)).catch(() => undefined);
+    else
+      navigator.locks.request("hidden-listener", { signal }, () => listen([], signal)).catch(() => undefined);
   };
   restart();
   document.addEventListener("visibilitychange", restart);

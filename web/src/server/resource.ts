@@ -52,7 +52,12 @@ class Loader<T> {
 }
 
 /** Loads again when `topic` changes in one of the named sandboxes. A new `load` starts afresh. */
-export function useResource<T>(load: Load<T>, topic: Topic | null, name: string, other?: string): Resource<T> {
+export function useResource<T>(
+  load: Load<T>,
+  topic: Topic | null,
+  name: string,
+  other?: string,
+): Resource<T> {
   const loader = useMemo(() => new Loader(load), [load]);
   const [, redraw] = useState({});
   useLayoutEffect(() => {
@@ -61,6 +66,9 @@ export function useResource<T>(load: Load<T>, topic: Topic | null, name: string,
     return () => loader.stop();
   }, [loader]);
   useLayoutEffect(() => (topic ? watch(name, topic, loader.refresh) : undefined), [loader, name, topic]);
-  useLayoutEffect(() => (topic && other ? watch(other, topic, loader.refresh) : undefined), [loader, other, topic]);
+  useLayoutEffect(
+    () => (topic && other ? watch(other, topic, loader.refresh) : undefined),
+    [loader, other, topic],
+  );
   return { ...loader.state, retry: loader.refresh };
 }

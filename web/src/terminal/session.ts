@@ -70,14 +70,21 @@ function forwardInput(terminal: Terminal, id: string, signal: AbortSignal, onFai
     flush().catch(onFailure);
   };
   terminal.onBinary(send);
-  terminal.onData((text) => send(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join("")));
+  terminal.onData((text) =>
+    send(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join("")),
+  );
   terminal.onResize(({ rows, cols }) => {
     size = { rows, columns: cols };
     send("");
   });
 }
 
-async function relay(terminal: Terminal, name: string, signal: AbortSignal, report: (status: Status) => void) {
+async function relay(
+  terminal: Terminal,
+  name: string,
+  signal: AbortSignal,
+  report: (status: Status) => void,
+) {
   let status: Status = { kind: "connecting" };
   const lose = () => status.kind === "attached" && report((status = { kind: "lost" }));
   const size = { rows: terminal.rows, columns: terminal.cols };
@@ -104,7 +111,12 @@ async function relay(terminal: Terminal, name: string, signal: AbortSignal, repo
 }
 
 /** Shows the terminal in `parent` until `signal` aborts. Returns a function that focuses it. */
-export function attach(parent: HTMLElement, name: string, signal: AbortSignal, onStatus: (status: Status) => void) {
+export function attach(
+  parent: HTMLElement,
+  name: string,
+  signal: AbortSignal,
+  onStatus: (status: Status) => void,
+) {
   const terminal = createTerminal(parent);
   const fit = new FitAddon();
   terminal.loadAddon(fit);

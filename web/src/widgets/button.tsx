@@ -46,7 +46,9 @@ export function Button({ onClick, children, icon, title, kind, small, disabled, 
   return (
     <button
       type="button"
-      class={["button", kind, small && "small", !children && "square", disabled && "disabled"].filter(Boolean).join(" ")}
+      class={["button", kind, small && "small", !children && "square", disabled && "disabled"]
+        .filter(Boolean)
+        .join(" ")}
       title={title}
       aria-label={children ? undefined : title}
       aria-disabled={disabled === true || isBusy || (guarded && !isSettled.value)}

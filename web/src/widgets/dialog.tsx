@@ -18,7 +18,15 @@ export function Dialogs() {
   return dialog && <Fragment key={dialog.id}>{dialog.content}</Fragment>;
 }
 
-export function Dialog({ title, children, wide }: { title: string; children: ComponentChildren; wide?: boolean }) {
+export function Dialog({
+  title,
+  children,
+  wide,
+}: {
+  title: string;
+  children: ComponentChildren;
+  wide?: boolean;
+}) {
   const element = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const dialog = element.current;
@@ -61,7 +69,10 @@ export function Confirm({ title, action, run, children, destructive, disabled }:
   };
   return (
     <Dialog title={title}>
-      <form onSubmit={submit} onKeyDown={(event) => event.repeat && event.key === "Enter" && event.preventDefault()}>
+      <form
+        onSubmit={submit}
+        onKeyDown={(event) => event.repeat && event.key === "Enter" && event.preventDefault()}
+      >
         <div class="dialog-body">{children}</div>
         {error !== undefined && (
           <Note tone="failure">
@@ -123,7 +134,11 @@ export const Checkbox = ({ value, onChange, children }: FieldProps<boolean>) => 
   </label>
 );
 
-export function Choices<T>({ value, onChange, options }: Omit<FieldProps<T>, "children"> & { options: [T, string][] }) {
+export function Choices<T>({
+  value,
+  onChange,
+  options,
+}: Omit<FieldProps<T>, "children"> & { options: [T, string][] }) {
   return (
     <div role="radiogroup">
       {options.map(([option, label]) => (
@@ -139,6 +154,12 @@ export function Choices<T>({ value, onChange, options }: Omit<FieldProps<T>, "ch
 export const TextField = ({ value, onChange, children }: FieldProps<string>) => (
   <label class="field">
     {children}
-    <input required data-first spellcheck={false} value={value} onInput={(event) => onChange(event.currentTarget.value)} />
+    <input
+      required
+      data-first
+      spellcheck={false}
+      value={value}
+      onInput={(event) => onChange(event.currentTarget.value)}
+    />
   </label>
 );

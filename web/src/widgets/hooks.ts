@@ -13,7 +13,9 @@ export function useViewport(element: RefObject<HTMLElement | null>) {
   const [measure] = useState(() => () => {
     if (!element.current) return;
     const { scrollTop: top, clientWidth: width, clientHeight: height } = element.current;
-    setViewport((old) => (old.top === top && old.width === width && old.height === height ? old : { top, width, height }));
+    setViewport((old) =>
+      old.top === top && old.width === width && old.height === height ? old : { top, width, height },
+    );
   });
   useLayoutEffect(() => {
     const scroller = element.current;

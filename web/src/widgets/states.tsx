@@ -6,7 +6,15 @@ import { Button } from "./button";
 import { Icon, type IconName } from "./icon";
 import { Text } from "./text";
 
-export function Empty({ icon, title, children }: { icon: IconName; title: string; children?: ComponentChildren }) {
+export function Empty({
+  icon,
+  title,
+  children,
+}: {
+  icon: IconName;
+  title: string;
+  children?: ComponentChildren;
+}) {
   return (
     <div class="state">
       <Icon name={icon} />
@@ -36,5 +44,11 @@ export function Failed({ title, error, retry }: { title: string; error: string; 
 }
 
 /** For a resource that has no data. `what` completes "Could not load". */
-export const Pending = ({ resource: { error, retry }, what }: { resource: Resource<unknown>; what: string }) =>
+export const Pending = ({
+  resource: { error, retry },
+  what,
+}: {
+  resource: Resource<unknown>;
+  what: string;
+}) =>
   error === undefined ? <Loading /> : <Failed title={`Could not load ${what}`} error={error} retry={retry} />;

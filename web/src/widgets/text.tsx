@@ -40,8 +40,12 @@ export function Text({ children, kind = "prose", multiline }: Props) {
   const text = children.slice(0, MAX_LENGTH);
   return (
     <span class={`text-${kind}${multiline ? " multiline" : ""}`}>
-      {multiline ? text.split("\n").map((line, index) => [index > 0 && "\n", withEscapes(line)]) : withEscapes(text)}
-      {children.length > MAX_LENGTH && <span class="escape">‹{children.length - MAX_LENGTH} more characters›</span>}
+      {multiline
+        ? text.split("\n").map((line, index) => [index > 0 && "\n", withEscapes(line)])
+        : withEscapes(text)}
+      {children.length > MAX_LENGTH && (
+        <span class="escape">‹{children.length - MAX_LENGTH} more characters›</span>
+      )}
     </span>
   );
 }

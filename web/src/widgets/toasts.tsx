@@ -42,7 +42,12 @@ export function Toasts() {
             ))}
             {lines.length > MAX_LINES && <p>and {lines.length - MAX_LINES} more</p>}
           </div>
-          <button type="button" class="button quiet small square" aria-label="Dismiss" onClick={() => dismiss(id)}>
+          <button
+            type="button"
+            class="button quiet small square"
+            aria-label="Dismiss"
+            onClick={() => dismiss(id)}
+          >
             <Icon name="close" />
           </button>
         </div>
