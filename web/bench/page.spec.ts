@@ -64,7 +64,7 @@ test("a large diff", async ({ box, ui, page }) => {
 
   // 3,600 pixels a second, into files that have not been fetched yet.
   const frames = await page.getByRole("region", { name: "Diff" }).evaluate(async (element) => {
-    const times = [];
+    const times: number[] = [];
     for (let frame = 0; frame <= 300; frame++) {
       times.push(await new Promise<number>(requestAnimationFrame));
       element.scrollTop += 60;
