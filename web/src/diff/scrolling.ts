@@ -34,7 +34,8 @@ export function useScrolling(
     const moved = blockOf(anchor.current.file.id);
     shift = moved ? moved.top - anchor.current.top : Math.min(0, anchor.current.top - viewport.top);
   }
-  const top = viewport.top + shift;
+  // Read before the list is drawn, because the browser moves the position if the list gets shorter.
+  const top = shift === 0 ? viewport.top : (scroller.current?.scrollTop ?? 0) + shift;
 
   // The user's choice holds while it is on the screen; otherwise the topmost file is current.
   const chosenBlock = blockOf(chosen?.id);
@@ -46,7 +47,7 @@ export function useScrolling(
   useLayoutEffect(() => {
     anchor.current = blocks[index];
     if (shift === 0 || !scroller.current) return;
-    scroller.current.scrollTop += shift;
+    scroller.current.scrollTop = top;
     measure();
   });
 
