@@ -257,29 +257,38 @@ Json sandbox_of(const ops::SandboxInfo& info) {
              {"memory_bytes", measured.memory_bytes},
              {"processes", measured.processes}};
   }
-  return {{"name", info.name},
-          {"workspace", info.workspace},
-          {"default", info.is_default},
-          {"state", ops::state_of(info)},
-          {"changes", info.changes},
-          {"flushed", info.is_flushed},
-          {"checkpoints", info.checkpoints},
-          {"used", seconds_of(info.status.used)},
-          {"usage", usage}};
+  return {
+      {"name", info.name},
+      {"workspace", info.workspace},
+      {"default", info.is_default},
+      {"state", ops::state_of(info)},
+      {"changes", info.changes},
+      {"flushed", info.is_flushed},
+      {"checkpoints", info.checkpoints},
+      {"used", seconds_of(info.status.used)},
+      {"usage", usage},
+      {"activity", ops::name_of(info.activity)},
+      {"agent", text_or_null(info.agent)},
+      {"branch", text_or_null(info.branch)},
+      {"last_prompt", text_or_null(info.last_prompt)},
+      {"turns", info.turns},
+      {"lines",
+       info.lines ? Json{{"added", info.lines->added}, {"removed", info.lines->removed}} : Json()},
+      {"published", ports_of(info.live.value_or(ops::LiveInfo()).ports)}};
 }
 
 }  // namespace
 
 Json change_of(const workspace::Change& change) {
-    Json entry = path_entry(workspace::shown_path(change));
-    entry.set("status", std::string(1, change.status()));
-    entry.set("before", version_of(change.before));
-    entry.set("after", version_of(change.after));
-    entry.set("git", change.git != workspace::GitRole::none);
-    entry.set("ignored", change.ignored_part != 0);
-    entry.set("risk", text_or_null(change.risk));
-    entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
-    entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
+  Json entry = path_entry(workspace::shown_path(change));
+  entry.set("status", std::string(1, change.status()));
+  entry.set("before", version_of(change.before));
+  entry.set("after", version_of(change.after));
+  entry.set("git", change.git != workspace::GitRole::none);
+  entry.set("ignored", change.ignored_part != 0);
+  entry.set("risk", text_or_null(change.risk));
+  entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
+  entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
   return entry;
 }
 
@@ -294,7 +303,7 @@ Json overview_of(const ops::SandboxInfo& info) {
   Json requests = Json::array();
   for (const protocol::WaitingRequest& each : live.status.requests)
     requests.push_back(request_of(each));
-  return sandbox_of(info).update({{"requests", requests}, {"published", ports_of(live.ports)}});
+  return sandbox_of(info).set("requests", requests);
 }
 
 // Environment variables are listed by name only, because their values may be secrets.

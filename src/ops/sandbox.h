@@ -12,7 +12,7 @@
 #include "ops/discard_choice.h"
 #include "ops/live_hold.h"
 #include "state/staging.h"
-#include "state/turn_number.h"
+#include "state/turns.h"
 #include "workspace/patch.h"
 
 namespace cordon::ops {
@@ -123,6 +123,8 @@ class Sandbox {
   Discarded discard_stopped(const ChooseDiscard& choose);
   Discarded clear_stopped();
   void check_workspace() const;
+  workspace::ChangeSet show(state::TurnDiff diff);
+  void roll_back_fork(state::SandboxDirectory& fork, TurnNumber turn);
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(const ApplyRequest& request);
   void note(const audit::LogEntry& entry);
@@ -134,7 +136,9 @@ class Sandbox {
   std::optional<state::Staging> staging_;
   std::unique_ptr<LiveHold> hold_;
   std::unique_ptr<state::CheckpointReader> checkpoint_;
-  std::function<Fd(const std::string& path)> open_other_;  // for `differ`
+  std::optional<state::Turns> turns_;
+  workspace::Differ::Open open_other_;  // both are for `differ`
+  workspace::Differ::Open open_own_;
 };
 
 // The names of a workspace's sandboxes that hold changes.
