@@ -25,6 +25,19 @@ test("a diff has colours, two layouts and images", async ({ box, ui, page }) => 
   await expect(ui.file("logo.png").locator("figcaption")).toHaveText([/Before · 20 × 20/, /After · 30 × 30/]);
 });
 
+test("what git ignores is folded until it is asked for", async ({ box, ui }) => {
+  await box.host("echo out >.gitignore");
+  await box.initGit();
+  await box.run("work", "mkdir out; echo one >out/a.js; echo two >out/b.js");
+  await ui.open("work");
+  await expect(ui.page.locator(".file")).toHaveText([/2 files that git ignores/]);
+  await ui.click("List ignored files");
+  await expect(ui.file("out/b.js")).toContainText("two");
+  await ui.click("Apply", ui.file("out/b.js"));
+  await expect(ui.file("out/b.js")).toBeHidden();
+  expect([box.read("out/a.js"), box.read("out/b.js")]).toEqual([null, "two\n"]);
+});
+
 test("hostile names and contents stay visible text", async ({ box, ui, page }) => {
   const svg = '<svg xmlns="http://www.w3.org/2000/svg" onload="alert(1)"/>';
   await box.run(

@@ -41,18 +41,14 @@ export function totalOf(counts: Counts) {
   return total;
 }
 
-/** Directories come before the files beside them. One that only came or went with its files is left out. */
-export function inTreeOrder(files: ReviewFile[]): ReviewFile[] {
-  const parents = new Set(files.map(({ path }) => path.slice(0, Math.max(0, path.lastIndexOf("/")))));
-  const isImplied = ({ path, status, before, after, risk, conflict }: ReviewFile) =>
-    status !== "M" && (before ?? after)?.type === "folder" && parents.has(path) && !risk && !conflict;
+/** Directories come before the files beside them. */
+function inTreeOrder(files: ReviewFile[]): ReviewFile[] {
   const keyOf = (path: string) =>
     path
       .split("/")
       .map((part, index, parts) => (index + 1 < parts.length ? "0" : "1") + part)
       .join("\0");
   return files
-    .filter((file) => !isImplied(file))
     .map((file) => ({ file, key: keyOf(file.path) }))
     .sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
     .map(({ file }) => file);

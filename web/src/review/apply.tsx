@@ -14,8 +14,8 @@ export async function apply(
   options: Omit<ApplyRequest, "files" | "git">,
   resolution?: Resolution,
 ) {
-  const { sandbox, targets, implied, git } = choice;
-  const files = [...targets, ...implied].map((target) => ({
+  const { sandbox, targets, git } = choice;
+  const files = targets.map((target) => ({
     ...shownOf(target),
     resolution: target.file.conflict ? resolution : undefined,
   }));
@@ -103,15 +103,10 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
   const [force, setForce] = useState(false);
   const [resolution, setResolution] = useState<Resolution>();
   const conflicts = choice.targets.filter(({ file }) => file.conflict);
-  const targets = choice.targets.filter(
-    (target) => (risky || !target.file.risk) && (!target.file.conflict || resolves(target, resolution)),
-  );
-  // A directory goes with the files in it, so it waits if one of them does.
-  const waiting = choice.targets.filter((target) => !targets.includes(target));
-  const implied = choice.implied.filter(
-    ({ file }) => !waiting.some((each) => each.file.path.startsWith(`${file.path}/`)),
-  );
-  const taken = { ...choice, targets, implied };
+  const isTaken = (target: Target) => (risky || !target.file.risk) && (!target.file.conflict || resolves(target, resolution));
+  const targets = choice.targets.filter(isTaken);
+  const waiting = choice.targets.filter((target) => !isTaken(target));
+  const taken = { ...choice, targets };
   const isEmpty = targets.length === 0 && !choice.git;
   const resolutions = RESOLUTIONS.filter(([each]) => conflicts.some((target) => resolves(target, each)));
   return (

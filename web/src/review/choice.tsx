@@ -12,8 +12,6 @@ import { Code, Text } from "../widgets/text";
 export interface Choice {
   sandbox: Sandbox;
   targets: Target[];
-  /** Directories that come or go with the targets, and are not listed. */
-  implied: Target[];
   git: Changes["git"];
   isSuspect: boolean;
   /** The ids of the files that have changed since the user opened the review. */

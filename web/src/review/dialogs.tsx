@@ -13,7 +13,7 @@ import { act, type Choice, ChoiceSummary, describe, shownOf } from "./choice";
 export function DiscardDialog({ choice }: { choice: Choice }) {
   const { name } = choice.sandbox;
   const discard = async () => {
-    const request = { files: [...choice.targets, ...choice.implied].map(shownOf), git: choice.git?.version };
+    const request = { files: choice.targets.map(shownOf), git: choice.git?.version };
     const { messages } = await act(name, () => call("POST /api/sandboxes/:name/discard", name, request));
     choice.onDone();
     toast("success", `Discarded ${describe(choice)}`, messages);

@@ -20,14 +20,13 @@ import { Search } from "../widgets/search";
 import { Empty, Pending } from "../widgets/states";
 import { Code, Text } from "../widgets/text";
 
-const STAGED: Comparison = {};
-
 export function ChangesScreen({ sandbox }: { sandbox: Sandbox }) {
-  const resource = useChanges(sandbox.name, STAGED);
+  const [comparison, setComparison] = useState<Comparison>({});
+  const resource = useChanges(sandbox.name, comparison);
   const changes = useSteady(resource.data);
   const error = useSteady(resource.error ?? null);
   if (!changes) return <Pending resource={resource} what="the changes" />;
-  return <Review sandbox={sandbox} changes={changes} error={error} />;
+  return <Review {...{ sandbox, comparison, setComparison, changes, error }} />;
 }
 
 type Kind = "risky" | "conflict" | "updated";
@@ -106,10 +105,18 @@ function Remarks({ changes: { suspect, git }, error }: { changes: Changes; error
   );
 }
 
-function Review({ sandbox, changes, error }: { sandbox: Sandbox; changes: Changes; error: string | null }) {
-  const diffs = useDiffs(sandbox.name, STAGED);
+interface Props {
+  sandbox: Sandbox;
+  comparison: Comparison;
+  setComparison: (comparison: Comparison) => void;
+  changes: Changes;
+  error: string | null;
+}
+
+function Review({ sandbox, comparison, setComparison, changes, error }: Props) {
+  const diffs = useDiffs(sandbox.name, comparison);
   const all = useTreeOrder(changes.files);
-  const counts = useCounts(sandbox.name, STAGED, all);
+  const counts = useCounts(sandbox.name, comparison, all);
   const { updated, markSeen, expectChange } = useUpdates(all);
   const { files, search, chips } = useFilter(all, updated);
   const isFiltered = files.length < all.length;
@@ -119,18 +126,13 @@ function Review({ sandbox, changes, error }: { sandbox: Sandbox; changes: Change
   const choiceOf = (targets: Target[]): Choice => ({
     sandbox,
     targets,
-    implied: [],
     git: null,
     isSuspect: changes.suspect,
     updated,
     onDone: () => targets.forEach(({ file, hunk }) => hunk && expectChange(file)),
   });
   const targetsOf = (files: ReviewFile[]) => files.map((file) => ({ file, version: diffs.versionOf(file) }));
-  const everything = (): Choice => {
-    const listed = new Set(all);
-    const implied = targetsOf(changes.files.filter((file) => !listed.has(file)));
-    return { ...choiceOf(targetsOf(all)), implied, git: changes.git };
-  };
+  const everything = (): Choice => ({ ...choiceOf(targetsOf(all)), git: changes.git });
   const listed = () => (isFiltered ? choiceOf(targetsOf(files)) : everything());
 
   const actions: Actions = {
@@ -165,6 +167,11 @@ function Review({ sandbox, changes, error }: { sandbox: Sandbox; changes: Change
           <strong>{plural(all.length, "file")}</strong>
           {counts && <LineCounts {...totalOf(counts)} />}
           {chips}
+          {(comparison.all === true || all.some((file) => file.folded !== undefined)) && (
+            <Button small kind="quiet" pressed={comparison.all === true} onClick={() => setComparison({ all: !comparison.all })}>
+              List ignored files
+            </Button>
+          )}
           {updated.size > 0 && (
             <Button small kind="quiet" onClick={markSeen}>
               Mark as seen
