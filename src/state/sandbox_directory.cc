@@ -26,6 +26,9 @@ namespace {
 constexpr off_t kInUse = 0;
 constexpr off_t kEditing = 1;
 constexpr off_t kHolding = 2;
+// A run holds kInUse without kEditing. But any command takes kEditing for a moment to find that
+// out, so a run says so with this byte too. Older releases do not.
+constexpr off_t kRunning = 3;
 
 bool set_lock(FdRef file, off_t byte, short type, bool wait) {
   struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
@@ -70,7 +73,7 @@ std::optional<SandboxDirectory> SandboxDirectory::create(const StateDirectory& s
     make_directories(draft, S_IRWXU);
     directory.fd_ = open_file(kCurrentDirectory, draft, kOpenDirectory);
     directory.status_ = open_file(directory.fd_, "status", O_RDWR | O_CREAT, 0600);
-    set_lock(directory.status_, kInUse, F_WRLCK, true);
+    for (const off_t byte : {kInUse, kRunning}) set_lock(directory.status_, byte, F_WRLCK, true);
     check(symlinkat(workspace.c_str(), directory.fd_.get(), "workspace"), "name the workspace");
     make_directory(directory.fd_, "home", S_IRWXU);
     directory.save({.lifetime = lifetime,
@@ -95,6 +98,7 @@ std::string SandboxDirectory::layers_path() const { return join(state_path(), "l
 bool SandboxDirectory::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
   if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
+    set_lock(status_, kRunning, F_UNLCK, false);
     // A killed run may have left a holder, and a remote proxy that still fetches its changes.
     if (status().run_started != 0) {
       await_holder();
@@ -107,7 +111,8 @@ bool SandboxDirectory::claim_for_edit() {
 }
 
 bool SandboxDirectory::claim_for_run() {
-  return claim_for_edit() && set_lock(status_, kEditing, F_UNLCK, false);
+  return claim_for_edit() && set_lock(status_, kRunning, F_WRLCK, true) &&
+         set_lock(status_, kEditing, F_UNLCK, false);
 }
 
 void SandboxDirectory::lock_for_hold() { set_lock(status_, kHolding, F_WRLCK, true); }
@@ -118,11 +123,15 @@ void SandboxDirectory::await_holder() {
 }
 
 void SandboxDirectory::release() {
-  for (const off_t byte : {kInUse, kEditing, kHolding}) set_lock(status_, byte, F_UNLCK, false);
+  for (const off_t byte : {kRunning, kInUse, kEditing, kHolding})
+    set_lock(status_, byte, F_UNLCK, false);
 }
 
 bool SandboxDirectory::is_running() const {
-  return is_locked(status_, kInUse) && !is_locked(status_, kEditing);
+  // kInUse is tested again, as an edit may have ended between the first two tests.
+  return is_locked(status_, kRunning) ||
+         (is_locked(status_, kInUse) && !is_locked(status_, kEditing) &&
+          is_locked(status_, kInUse));
 }
 
 bool SandboxDirectory::is_removed() const {

@@ -1,6 +1,7 @@
 """What the server of `cordon ui` shows and does."""
 
 import base64
+import fcntl
 import json
 import os
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from box import PYTHON, TIMEOUT, descendants, tree_of, wait_until
+from images import import_busybox
 from page_api import serve_page, shown
 
 LINES = "".join(f"{number}\n" for number in range(1, 41))
@@ -39,6 +41,7 @@ def test_the_overview_is_what_ls_lists(box, page):
     assert json.loads(page.ask("GET", "/api/sandboxes").data) == {"sandboxes": []}
     assert not box.state.exists()
     box.run("echo x > new", "--name", "s").ok()
+    wait_until(lambda: box.listed()["s"]["flushed"])
     (entry,) = json.loads(page.ask("GET", "/api/sandboxes").data)["sandboxes"]
     assert entry == {"requests": []} | box.listed()["s"]
     assert entry["changes"] == 1
@@ -269,7 +272,7 @@ def test_a_denial_comes_with_the_rule_that_allows_it(online, internet, page):
     assert denial["decision"] == "denied" and "api.test" in denial["subject"]
     page.post("s/allow", {"rule": denial["rule"]})
     assert online.exec("curl -fsS http://api.test/", "s").ok() == "hello\n"
-    assert page.get("s/decisions")["added_rules"] == [denial["rule"]]
+    assert page.get("s/decisions")["added_rules"] == ["--allow api.test"]
     assert "It can reach other.test, api.test." in page.get("s/policy")["summary"]
     assert page.post("s/allow", {"rule": "not a rule at all"}, 422)["error"]
 
@@ -289,7 +292,8 @@ def test_the_policy_is_that_of_the_last_start_and_is_verified(box, page):
 
 def test_turns_are_listed_shown_forked_and_rolled_back(box, page):
     for script in ("echo 1 > first", "rm a.txt"):
-        box.run(script, "--name", "s").ok()
+        # A shorter command has no turn.
+        box.run(script + "; sleep 2.2", "--name", "s").ok()
     first, second = page.get("s/history")["turns"]
     assert second["files"] == [{"path": "a.txt", "status": "D"}]
     assert "rm a.txt" in second["commands"][0]["line"]
@@ -353,6 +357,36 @@ def test_events_follow_a_sandbox_from_before_the_state_exists(box, page):
         box.cordon("rm", "--force", "s").ok()
         events.until(lambda event: event == {"type": "removed", "name": "s"})
     wait_until(lambda: descendants(page.process.pid) == [])
+
+
+@pytest.mark.parametrize("kind", ["shared", "image", "temporary"])
+def test_other_kinds_of_sandbox_are_followed_and_reviewed(box, page, kind):
+    box.write("src/long.txt", LINES)
+    box.write(".env", "API_TOKEN=real-secret-value\n" + LINES.replace("\n", "=x\n"))
+    flags = {"shared": ["--copy-limit", "0"], "temporary": ["--rm"]}.get(kind)
+    with box.live("cd src; " + EDIT, "cat long.txt", *(flags or import_busybox(box))) as run:
+        (name,) = box.sandboxes()
+        with page.events(sandbox=name) as events:
+            events.sandbox(name, changes=1)
+            events.settle()
+            box.exec("echo 41 >> src/long.txt; sed -i 's/^1=x/1=y/; $s/x/y/' .env", name).ok()
+            events.changed(name, "files")
+        secret = page.diff(name, ".env")
+        assert len(secret["hunks"]) == 2 and "real-secret" not in json.dumps(secret)
+        dropped = [shown(page.diff(name, "src/long.txt"), hunks=[0, 1]), shown(secret, hunks=[1])]
+        page.post(f"{name}/discard", {"files": dropped})
+        assert "real-secret" not in box.exec("cat .env", name).ok()
+        page.post(f"{name}/apply", page.everything(name) | {"risky": True})
+    assert run.said.decode() == box.read("src/long.txt") == LINES.replace("39", "last") + "41\n"
+    assert box.read(".env").startswith("API_TOKEN=real-secret-value\n1=y\n")
+    assert box.read(".env").endswith("40=x\n")
+
+
+def test_a_sandbox_that_is_being_listed_still_counts_as_running(box):
+    box.create("--name", "s")
+    with open(box.state / "sandboxes/s/status", "r+b") as status:
+        fcntl.lockf(status, fcntl.LOCK_EX, 1, 1)  # as a listing does, for a moment
+        box.cordon("allow", "s").refused("is a sandbox")
 
 
 def cpu_ticks(pid):

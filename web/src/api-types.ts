@@ -340,7 +340,7 @@ export interface Routes {
 
   /** Oldest first. */
   "GET /api/sandboxes/:name/history": { request: Empty; reply: { turns: Turn[] } };
-  /** The whole log's, merged, newest first, at most 500. */
+  /** The whole log's, merged, newest first, at most 500. An added rule reads "--allow RULE". */
   "GET /api/sandboxes/:name/decisions": {
     request: Empty;
     reply: { decisions: Decision[]; added_rules: string[] };

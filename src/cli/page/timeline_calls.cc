@@ -14,7 +14,7 @@ namespace {
 // `rule` is what `cordon allow` takes. Any other remedy needs a new start.
 Json decision_of(audit::LogEntry entry) {
   const bool is_outgoing = entry.text("event") == "network" && entry.find("inbound") == nullptr;
-  const int64_t count = std::max<int64_t>(entry.number("count"), 1);
+  const uint64_t count = audit::count_in(entry);
   const std::vector<std::string> remedy = entry.texts("remedy");
   const protocol::Incident incident{true, entry.text("host"),
                                     static_cast<uint16_t>(entry.number("port")),
