@@ -266,7 +266,7 @@ class SandboxWatcher {
     bool has_worked = true;
     try {
       if (const auto live = client::LiveSandbox::reach(
-              *directory, {.timeout = std::chrono::seconds(1), .accepts_any_release = true})) {
+              *directory, {.timeout = kBlindPeriod, .accepts_any_release = true})) {
         const message::Measured now = live->status(true).usage;
         const message::Measured& before = info->live->status.usage;
         has_worked = now.cpu_microseconds != before.cpu_microseconds ||

@@ -4,6 +4,7 @@ import base64
 import fcntl
 import json
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -342,7 +343,8 @@ def test_events_follow_a_sandbox_from_before_the_state_exists(box, page):
     with page.events(sandbox="s") as events:
         assert events.until(bool) == {"type": "sandboxes", "sandboxes": []}
         box.create("--name", "s", "--publish", "auto:3000")
-        assert events.sandbox("s", state="running")["published"][0]["port"] == 3000
+        published = events.until(lambda event: event.get("sandbox", {}).get("published"))
+        assert published["sandbox"]["published"][0]["port"] == 3000
         for script in ("mkdir -p new/deep; echo 1 > new/deep/file", "echo 2 >> new/deep/file"):
             events.settle()
             box.exec(script, "s").ok()
@@ -380,6 +382,17 @@ def test_other_kinds_of_sandbox_are_followed_and_reviewed(box, page, kind):
     assert run.said.decode() == box.read("src/long.txt") == LINES.replace("39", "last") + "41\n"
     assert box.read(".env").startswith("API_TOKEN=real-secret-value\n1=y\n")
     assert box.read(".env").endswith("40=x\n")
+
+
+def test_a_suspended_sandbox_holds_no_other_up(box, page):
+    with box.live(":", ":", "--name", "s") as run:
+        run.send_signal(signal.SIGSTOP)
+        start = time.monotonic()
+        with page.events() as events:
+            assert events.sandbox("s", state="running")["usage"] is None
+            assert time.monotonic() - start < 1.9
+            run.send_signal(signal.SIGCONT)
+            events.until(lambda event: event.get("sandbox", {}).get("usage"))
 
 
 def test_a_sandbox_that_is_being_listed_still_counts_as_running(box):

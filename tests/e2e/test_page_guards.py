@@ -117,7 +117,7 @@ def ways_to(port):
     return {
         "host port": (["--host-port", port], direct.format("127.0.0.1")),
         "host port by name": (["--host-port", port], direct.format("localhost")),
-        "rule": (["--allow", f"127.0.0.1:{port}"], direct.format("127.0.0.1")),
+        "rule": (["--allow", f"127.0.0.1:{port}"], proxied.format("127.0.0.1")),
         "public": (
             ["--network=public", "--allow", f"127.0.0.0/8:{port}"],
             proxied.format("127.0.0.1"),
