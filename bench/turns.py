@@ -36,7 +36,7 @@ print(json.dumps(delays))
 
 
 def hook_delays(world: World, name: str, stops: bool) -> list[float]:
-    command = [world.cordon, "run", "--quiet", "--name", name, "--hooks", "~/hook=", "--"]
+    command = [world.cordon, "run", "--quiet", "--name", name, "--hooks", "~/.hook=", "--"]
     command += ["python3", "-c", AGENT, json.dumps([ROUNDS, 0.4, stops])]
     delays: list[float] = json.loads(subprocess.check_output(command))
     turns = json.loads(subprocess.check_output([world.cordon, "history", name, "--json"]))["turns"]

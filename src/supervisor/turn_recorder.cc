@@ -142,6 +142,15 @@ class TurnRecorder {
     const workspace::StagedTree& tree = trees_[index];
     workspace::PathSet& written = written_[index];
     tree.unload();
+    // The watch leaves git's objects out, but git writes something else along with them.
+    const std::string objects = tree.objects_path();
+    workspace::TreeReader files(tree.files());
+    if (files.directory(objects)) {
+      written.insert(objects);
+      for (const DirectoryEntry& entry : files.list(objects)) {
+        if (S_ISDIR(entry.type)) written.insert(join(objects, entry.name));
+      }
+    }
     workspace::look_for_own_changes(tree, run_started_, is_whole ? nullptr : &written);
     if (!is_whole) return;
     for (const auto& [path, entry] : workspace::list_own_changes(tree))

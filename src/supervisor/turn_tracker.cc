@@ -98,20 +98,24 @@ void TurnTracker::accept(const message::Hook& hook) {
     fail("the guest sent a hook's report that is not wanted");
   std::string text = scrub_reported(hook.text, secrets_);
   Clock::time_point deadline = Clock::now();
-  if (hook.kind == HookKind::prompt && admit_prompt()) {
-    enqueue({hook.kind, text, wall_clock_now(), log_.prompt(++prompts_, text)});
+  // Qwen Code reports an empty prompt with each tool's result.
+  const bool goes_on =
+      hook.kind == HookKind::prompt && text.empty() && last_state_ != HookKind::stop;
+  const HookKind kind = goes_on ? HookKind::resume : hook.kind;
+  if (kind == HookKind::prompt && admit_prompt()) {
+    enqueue({kind, text, wall_clock_now(), log_.prompt(++prompts_, text)});
     deadline += kPromptWait;
-  } else if (hook.kind == HookKind::prompt) {
+  } else if (kind == HookKind::prompt) {
     log_.ignored_prompt();
   } else {
-    if (hook.kind == HookKind::tool && !text.empty()) log_.reported_command(text);
-    if (hook.kind == HookKind::tool) deadline += kToolWait;
+    if (kind == HookKind::tool && !text.empty()) log_.reported_command(text);
+    if (kind == HookKind::tool) deadline += kToolWait;
     // A hook that runs late must not wake an agent whose turn has ended.
-    const bool is_late = hook.kind == HookKind::resume && last_state_ == HookKind::stop;
-    const HookKind state = hook.kind == HookKind::tool ? HookKind::resume : hook.kind;
+    const bool is_late = kind == HookKind::resume && last_state_ == HookKind::stop;
+    const HookKind state = kind == HookKind::tool ? HookKind::resume : kind;
     if (state != last_state_ && !is_late) {
       if (state == HookKind::stop) log_.write_counts();
-      enqueue({hook.kind, "", wall_clock_now()});
+      enqueue({kind, "", wall_clock_now()});
     }
   }
   waiting_.push_back({hook.number, deadline});

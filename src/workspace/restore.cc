@@ -140,7 +140,8 @@ class Restorer {
                            try_link(tree_.files(), first->second, writer_.drafts(), draft);
     if (!is_linked) saved_.extract(item.path, writer_.drafts(), draft, owner_);
     // Replacing another link to the same file has changed its ctime.
-    now.staged.changed = Stamp::of(TreeReader(tree_.files()).stat(item.path)).changed;
+    if (now.staged.exists())
+      now.staged.changed = Stamp::of(TreeReader(tree_.files()).stat(item.path)).changed;
     const std::optional<Stamp> stamp = writer_.put(item.path, draft, now);
     if (stamp && is_linked) linked_.insert({first->second, item.path});
     if (!stamp && is_new) firsts_.erase(first);

@@ -2,11 +2,14 @@
 
 import json
 
+import pexpect
 import pytest
 import test_agents
+from box import wait_until
 from model_api import ANSWER
-from test_agents import CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, PI, QWEN, key_for, profiled
-from test_turns import files, history
+from test_agents import CLAUDE, CODEX, COPILOT, GEMINI, KEY, OPENCODE, PI, QWEN
+from test_agents import key_for, press, profiled
+from test_turns import await_turns, files, history, only_sandbox
 
 agents, model, equip = test_agents.agents, test_agents.model, test_agents.equip
 
@@ -49,6 +52,41 @@ def test_three_turns_and_a_rollback_of_the_second(user, equip, model, command):
     ]
     user.cordon("rollback", ".", "@2").ok()
     assert user.run("cat new.txt src/b.txt a.txt").ok() == "new\ntwo\none\n"
+
+
+@pytest.mark.slow
+def test_claude_on_a_terminal_waits_works_and_is_rolled_back(user, equip, model):
+    def answer_until(activity):
+        def has_come():
+            screen.expect([pexpect.TIMEOUT], timeout=0.2)
+            return only_sandbox(user)["activity"] == activity
+
+        wait_until(has_come)
+
+    equip(user, "claude")
+    user.init_git()
+    trusted = {"projects": {str(user.project): {"hasTrustDialogAccepted": True}}}
+    user.write(user.home / ".claude.json", json.dumps(trusted))
+    user.env["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
+    model.commands = ["rm -r src"]
+    flags = ['--seed=~/.claude.json={"hasCompletedOnboarding": true}']
+    command = ["claude", "--permission-mode", "default", "Tidy"]
+    with user.terminal([user.program, *profiled(command, *flags)]) as screen:
+        screen.expect("proceed")
+        answer_until("waiting")
+        press(screen, "\r", until=ANSWER)
+        answer_until("idle")
+        model.commands += ["echo 2 > a.txt"]
+        screen.send("Edit")
+        press(screen, "\r", until="proceed")
+        press(screen, "\r", until=ANSWER)
+        await_turns(user, 2)
+        assert [(each["prompt"], files(each)) for each in history(user)] == [
+            ("Tidy", ["D src/b.txt"]),
+            ("Edit", ["M a.txt"]),
+        ]
+        user.cordon("rollback", ".", "@1").ok()
+        assert user.exec("cat a.txt src/b.txt").ok() == "one\ntwo\n" and screen.isalive()
 
 
 @pytest.mark.parametrize("command", [GEMINI, OPENCODE, COPILOT, QWEN, PI], ids=lambda each: each[0])

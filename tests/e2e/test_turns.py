@@ -1,6 +1,7 @@
 """Turns: hooks and pauses, history, and the diff, rollback and fork at a turn."""
 
 import json
+import os
 import random
 import shlex
 import time
@@ -12,8 +13,8 @@ from gits import assert_sound, subjects
 from images import Layout, file, tar
 
 # The file then holds the command that an agent's settings would.
-HOOKS = ("--hooks", "~/hook=$CORDON_HOOK")
-PRELUDE = 'hook() { eval "$(cat ~/hook) $1"; }\n'
+HOOKS = ("--hooks", "~/.hook=$CORDON_HOOK")
+PRELUDE = 'hook() { eval "$(cat ~/.hook) $1"; }\n'
 LAYOUTS = pytest.mark.parametrize(
     "flags", [(), ("--mode", "copy"), ("--copy-limit", "0")], ids=["staged", "copy", "shared"]
 )
@@ -72,7 +73,7 @@ THREE_TURNS = [
 
 def test_history_diff_and_rollback(box, mode):
     before = tree_of(box.project)
-    agent(box, *THREE_TURNS, flags=("--mode", mode))
+    agent(box, *THREE_TURNS, flags=mode)
     first, second, third = history(box)
     assert [each["prompt"] for each in (first, second, third)] == ["add a file", "clean up", "edit"]
     assert files(first) == ["M a.txt", "A new.txt"] and first["lines"] == {"added": 2, "removed": 0}
@@ -87,10 +88,10 @@ def test_history_diff_and_rollback(box, mode):
 
     assert "before @2" in box.cordon("rollback", ".", "@2").err
     assert box.changes() == ["M\ta.txt", "A\tnew.txt"] and box.changes("--since", "@2") == []
-    seen = box.run("cat a.txt new.txt src/b.txt", "--mode", mode).ok()
+    seen = box.run("cat a.txt new.txt src/b.txt", *mode).ok()
     assert seen == "one\nmore\nnew\ntwo\n"
     box.cordon("rollback", ".", "before-rollback").ok()
-    assert box.run("cat a.txt; ls", "--mode", mode).ok() == "last\na.txt\n"
+    assert box.run("cat a.txt; ls", *mode).ok() == "last\na.txt\n"
     box.cordon("rollback", ".", "@1").ok()
     assert box.changes() == [] and tree_of(box.project) == before
     box.cordon("rollback", ".", "@3").ok()
@@ -161,8 +162,9 @@ def random_step(chance):
 
 @LAYOUTS
 @pytest.mark.parametrize("is_running", [False, True], ids=["stopped", "running"])
-def test_any_turn_of_random_changes_comes_back(user, flags, is_running):
-    chance = random.Random(f"{flags} {is_running}")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CORDON_TEST_TURN_SEEDS", 1))))
+def test_any_turn_of_random_changes_comes_back(user, flags, is_running, seed):
+    chance = random.Random(f"{flags} {is_running} {seed}")
     for path in ("a/a/a", "a/a/b", "a/b", "b/a/c", "b/c", "c"):
         user.write(path, path)
     before = tree_of(user.project)
@@ -174,7 +176,8 @@ def test_any_turn_of_random_changes_comes_back(user, flags, is_running):
     if is_running:
         user.create(*flags)
     for number in chance.sample(range(1, 7), 6):
-        user.cordon("rollback", ".", f"@{number}").ok()
+        result = user.cordon("rollback", ".", f"@{number}")
+        assert result.status == 0 and "left as it is" not in result.err, result.err
         check = f"{LISTING} | diff ~/before-{number} -"
         (user.exec(check) if is_running else user.run(check, *flags)).ok()
     assert tree_of(user.project) == before
@@ -231,7 +234,8 @@ def test_a_turns_diff_outlasts_an_apply_and_shows_no_secret(user):
 
 def test_denials_belong_to_their_turn_and_the_log_filters(user):
     fetch = "curl -s -m 5 http://denied.example.test/ || :"
-    turns = [turn("one", fetch, fetch), turn("two", "ls"), turn("three", fetch)]
+    # The gateway reports repeats ten times a second.
+    turns = [turn("one", fetch, fetch, "sleep 0.3"), turn("two", "ls"), turn("three", fetch)]
     agent(user, *turns, flags=("--allow", "other.example.test"))
     counts = [[each["count"] for each in entry["denials"]] for entry in history(user)]
     assert counts == [[2], [], [1]]
@@ -248,7 +252,7 @@ def test_denials_belong_to_their_turn_and_the_log_filters(user):
     assert events("--since", "1h") == events() and events("--since", "1ms") == []
     summary = user.json("log", "--summary")
     assert summary["denied"] == {"denied.example.test:80": 3}
-    assert summary["programs"] == {"sh": 1, "curl": 3, "ls": 1}
+    assert summary["programs"] == {"sh": 1, "curl": 3, "sleep": 1, "ls": 1}
     assert "3  denied.example.test:80" in user.cordon("log", "--summary").ok()
     user.cordon("log", "--verify", "--denied").refused("whole log")
     user.cordon("log", "--verify").ok()
