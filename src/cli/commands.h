@@ -26,6 +26,9 @@ Help help_of(const Command& command);
 int run_command(const Arguments& arguments);
 int create_command(const Arguments& arguments);
 int exec_command(const Arguments& arguments);
+int attach_command(const Arguments& arguments);
+int ssh_config_command(const Arguments& arguments);
+int ssh_proxy_command(const Arguments& arguments);
 int cp_command(const Arguments& arguments);
 int stop_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
@@ -62,6 +65,8 @@ int gc_command(const Arguments& arguments);
 int image_command(const Arguments& arguments);
 int mcp_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
+int ui_command(const Arguments& arguments);
+int page_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 

@@ -11,5 +11,7 @@ namespace cordon::cli {
 void report_apply(const ops::ApplyResult& result, const ops::ApplyRequest& request,
                   const std::string& name);
 void report_sync(const ops::SyncResult& result, const std::string& name);
+// Names only what stays as it was.
+void report_discard(const ops::Discarded& result);
 
 }  // namespace cordon::cli
