@@ -321,7 +321,7 @@ std::vector<std::string> RolledBack::remarks() const {
   };
   add(in_use, "the sandbox has it open");
   add(unsaved, "the turn's checkpoint lacks it");
-  add(ignored, "git ignores it");
+  add(ignored, "turns leave ignored directories out");
   if (keeps_image)
     all.emplace_back(
         "the changes to the image, toolchains and caches stay, as the sandbox is running");

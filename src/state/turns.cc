@@ -83,15 +83,13 @@ void Turns::begin_run(Trees trees, int64_t run_started) {
   if (index_.run_started == run_started) return;
   make_directory(directory_.fd(), kTurnsDirectory, S_IRWXU);
   if (const Turn* lost = open_turn()) end_turn(lost->ended);
-  if (!trees.empty()) {
-    TurnState state = TurnState::of(directory_, trees);
-    const std::optional<TurnState> last = states_.load(index_.state);
-    if (!last || !last->is_same_as(state)) {
-      store(state, trees, false);
-      save_state(state, trees);
-    }
-  } else {
+  TurnState state = TurnState::of(directory_, trees);
+  const std::optional<TurnState> last = states_.load(index_.state);
+  if (trees.empty() || is_too_large(state)) {
     replaced_.push_back(std::exchange(index_.state, 0));
+  } else if (!last || !last->is_same_as(state)) {
+    store(state, trees, false);
+    save_state(state, trees);
   }
   index_.run_started = run_started;
 }
@@ -99,6 +97,7 @@ void Turns::begin_run(Trees trees, int64_t run_started) {
 void Turns::note_files(Trees trees, bool is_own_work, int64_t since) {
   if (trees.empty()) return;
   TurnState now = TurnState::of(directory_, trees);
+  if (is_too_large(now)) return replaced_.push_back(std::exchange(index_.state, 0));
   const std::optional<TurnState> last = states_.load(index_.state);
   if (last && last->is_same_as(now)) return;
   store(now, trees, true);
@@ -124,6 +123,14 @@ void Turns::note_files(Trees trees, bool is_own_work, int64_t since) {
   turn.moves_refs |= steps.moves_refs;
   turn.ended = wall_clock_now();
   if (!steps.files.empty() && turn.before != 0) add_steps(turn, steps.files);
+}
+
+bool Turns::is_too_large(const TurnState& state) const {
+  uint64_t bytes = 0;
+  for (const workspace::OwnChanges& tree : state.trees) {
+    for (const auto& [path, entry] : tree) bytes += path.size() + sizeof entry;
+  }
+  return bytes > budget() / 16;
 }
 
 void Turns::store(TurnState& state, Trees trees, bool is_current) {

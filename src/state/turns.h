@@ -110,6 +110,8 @@ class Turns {
   [[nodiscard]] Steps read_steps(uint32_t number) const;
   void add_steps(Turn& turn, const Steps& added);
   void save_state(const TurnState& state, Trees trees);
+  // Whether its list of paths alone would take too much of the budget.
+  [[nodiscard]] bool is_too_large(const TurnState& state) const;
   void store(TurnState& state, Trees trees, bool is_current);
   [[nodiscard]] uint64_t budget() const;
   void thin_by_count();

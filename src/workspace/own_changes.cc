@@ -6,6 +6,7 @@
 
 #include "workspace/bases.h"
 #include "workspace/git/layout.h"
+#include "workspace/ignored_directories.h"
 
 namespace cordon::workspace {
 namespace {
@@ -130,23 +131,13 @@ class ReturnPlanner {
   Manifest& now_ = tree_.manifest();
   const PathSet hidden_ = tree_.hidden();
   Manifest target_ = now_;
-  IgnoredDirectories ignored_{tree_};
+  IgnoredDirectories ignored_{tree_, true};
 };
 
 }  // namespace
 
-IgnoredDirectories::IgnoredDirectories(const StagedTree& tree) {
-  if (!tree.is_git_directory()) ignore_.emplace(tree.host());
-}
-
-std::string_view IgnoredDirectories::around(std::string_view directory) {
-  if (!ignore_ || directory.empty()) return "";
-  const std::string_view top = directory.substr(0, ignore_->ignored_part(directory, true));
-  return git_directory_around(top) ? "" : top;
-}
-
 void look_for_own_changes(const StagedTree& tree, int64_t run_started, const PathSet* directories) {
-  IgnoredDirectories ignored(tree);
+  IgnoredDirectories ignored(tree, true);
   std::mutex mutex;
   tree.look({.run_started = run_started,
              .directories = directories,
@@ -158,7 +149,7 @@ void look_for_own_changes(const StagedTree& tree, int64_t run_started, const Pat
 
 OwnChanges list_own_changes(const StagedTree& tree) {
   OwnChanges changes;
-  IgnoredDirectories ignored(tree);
+  IgnoredDirectories ignored(tree, true);
   Manifest& manifest = tree.manifest();
   manifest.for_each_with(ManifestEntry::changed, [&](const std::string& path, const auto& entry) {
     if (path.empty() || !ignored.around(parent_of(path)).empty() || is_temporary_in_git(tree, path))

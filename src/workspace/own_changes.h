@@ -1,34 +1,21 @@
 // What a sandbox itself has changed in a tree: the state that a turn's checkpoint saves. Every
 // other path is as on the host, so saving costs the same in a project of any size.
 //
-// Left out are the contents of directories that git ignores, and git's lock and temporary files.
+// Left out are the contents of IgnoredDirectories, and git's lock and temporary files.
 #pragma once
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "workspace/content_store.h"
-#include "workspace/git/ignore.h"
 #include "workspace/restore.h"
 
 namespace cordon::workspace {
 
 // The changed entries, and those of the directories above them.
 using OwnChanges = std::map<std::string, ManifestEntry, PathOrder>;
-
-class IgnoredDirectories {
- public:
-  explicit IgnoredDirectories(const StagedTree& tree);
-
-  // The outermost ignored directory that is `directory` or contains it. Empty if there is none.
-  std::string_view around(std::string_view directory);
-
- private:
-  std::optional<GitIgnore> ignore_;
-};
 
 // As StagedTree::look, but stays out of ignored directories.
 void look_for_own_changes(const StagedTree& tree, int64_t run_started, const PathSet* directories);

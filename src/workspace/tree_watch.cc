@@ -16,7 +16,7 @@ namespace cordon::workspace {
 TreeWatch::TreeWatch(std::span<const StagedTree> trees, Side side, bool polls)
     : trees_(trees), side_(side) {
   if (polls) return;
-  if (side == Side::staged) ignore_.emplace(trees.front().host());
+  if (side == Side::staged) ignored_.emplace(trees.front(), false);
   for (const StagedTree& tree : trees) screens_.emplace_back(tree, trees.front());
   // The user's editor and the workload draw on the same allowance, so they are left half of it.
   const std::string limit =
@@ -29,8 +29,7 @@ TreeWatch::TreeWatch(std::span<const StagedTree> trees, Side side, bool polls)
 bool TreeWatch::is_left_out(const Watched& directory) {
   if (directory.path.empty()) return false;
   return is_not_followed(trees_[directory.tree], screens_[directory.tree], directory.path) ||
-         (ignore_ && directory.tree == 0 && !git_directory_around(directory.path) &&
-          ignore_->ignored_part(directory.path, true) != 0);
+         (ignored_ && directory.tree == 0 && !ignored_->around(directory.path).empty());
 }
 
 void TreeWatch::watch_all() {

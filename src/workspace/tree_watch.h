@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "workspace/git/ignore.h"
+#include "workspace/ignored_directories.h"
 #include "workspace/screen.h"
 #include "workspace/staged_tree.h"
 
@@ -17,7 +17,7 @@ namespace cordon::workspace {
 class TreeWatch {
  public:
   // If `polls` is set, or if the watches run out, nothing is watched and `is_blind` is true. In the
-  // sandbox, the directories that git ignores are left out.
+  // sandbox, IgnoredDirectories are left out.
   TreeWatch(std::span<const StagedTree> trees, Side side, bool polls);
 
   // The caller must then examine everything, again and again.
@@ -50,7 +50,7 @@ class TreeWatch {
   std::span<const StagedTree> trees_;
   Side side_;
   std::deque<Screen> screens_;
-  std::optional<GitIgnore> ignore_;
+  std::optional<IgnoredDirectories> ignored_;
   Fd events_;
   size_t max_watches_ = 0;
   std::map<int, Watched> watched_;

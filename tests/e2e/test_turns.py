@@ -210,9 +210,20 @@ def test_a_rollback_keeps_your_own_edits_and_makes_builds_run(user):
     )
     assert [files(each) for each in history(user)] == [["M a.txt"], ["M a.txt"]]
     user.write("src/b.txt", "mine\n")
-    assert "as git ignores it: out/" in user.cordon("rollback", ".", "@2").err
+    assert "ignored directories out: out/" in user.cordon("rollback", ".", "@2").err
     seen = user.run("cat out/a; make -s; cat out/a src/b.txt; test ! -e modules").ok()
     assert seen == "2\n1\nmine\n"
+
+
+def test_a_tracked_file_in_an_ignored_directory_counts(user):
+    user.write(".gitignore", "build/\n")
+    user.write("build/tools/make.sh", "old\n")
+    user.host("git init -q; git add -f .").ok()
+    junk = "mkdir -p build/out node_modules; touch build/out/x node_modules/x"
+    agent(user, turn("one", junk), turn("two", "echo new > build/tools/make.sh"))
+    assert [files(each) for each in history(user)] == [[], ["M build/tools/make.sh"]]
+    user.cordon("rollback", ".", "@2").ok()
+    assert user.run("cat build/tools/make.sh build/out/x node_modules/x").ok() == "old\n"
 
 
 def test_a_turns_diff_outlasts_an_apply_and_shows_no_secret(user):

@@ -1,5 +1,7 @@
 #include "workspace/git/tracked.h"
 
+#include <algorithm>
+
 #include "base/path.h"
 #include "plan/host/git_directories.h"
 
@@ -26,6 +28,15 @@ const GitIndex::Entry* TrackedFiles::find(std::string_view path) const {
   const Repository* repository = repository_of(path);
   return repository != nullptr ? repository->index.find(relative_to(path, repository->top))
                                : nullptr;
+}
+
+bool TrackedFiles::has_beneath(std::string_view directory) const {
+  const Repository* repository = repository_of(directory);
+  if (repository == nullptr) return false;
+  const std::string prefix = std::string(relative_to(directory, repository->top)) + "/";
+  const std::vector<GitIndex::Entry>& entries = repository->index.entries;
+  const auto next = std::ranges::lower_bound(entries, prefix, {}, &GitIndex::Entry::path);
+  return next != entries.end() && next->path.starts_with(prefix);
 }
 
 bool TrackedFiles::is_untracked(std::string_view path) const {

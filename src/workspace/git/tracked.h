@@ -19,6 +19,7 @@ class TrackedFiles {
   // Null if git does not track the path.
   [[nodiscard]] const GitIndex::Entry* find(std::string_view path) const;
   [[nodiscard]] bool has(std::string_view path) const { return find(path) != nullptr; }
+  [[nodiscard]] bool has_beneath(std::string_view directory) const;
   // Whether the path is in a repository that does not track it.
   [[nodiscard]] bool is_untracked(std::string_view path) const;
 
