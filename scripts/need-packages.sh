@@ -42,7 +42,7 @@ packages_for() {
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git git-lfs:git-lfs make:make gdb:gdb strace:strace nodejs:node \
-        default-jdk-headless:javac vim-tiny less:less tmux:tmux bubblewrap:bwrap util-linux procps iproute2 \
+        default-jdk-headless:javac vim-tiny less:less tmux:tmux libnss-wrapper bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
         python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo gnupg golang-go:go direnv:direnv \

@@ -3,7 +3,15 @@
 from backends import borrow, only_for
 from test_editors import HOST, ssh
 
-borrow(globals(), "test_attach")
+borrow(
+    globals(),
+    "test_attach",
+    {
+        "emulated": "is_suspended",  # Ctrl-Z works only inside
+        # These are about the host's side alone.
+        "engine machine remote shares-host": "sigterm_reaches another_command_still",
+    },
+)
 borrow(
     globals(),
     "test_editors",

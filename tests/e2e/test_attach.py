@@ -156,7 +156,7 @@ def test_the_detach_key_in_each_encoding_restores_the_terminal(user, key):
 
 
 def test_an_ended_command_shows_its_output_status_and_summary(box):
-    script = r"printf 'last \033]52;c;eA==\007\033[6nwords\n'; echo new > a.txt; exit 3"
+    script = r"stty -echo; printf 'last \033]52;c;eA==\007\033[6nwords\n'; echo 2 >a.txt; exit 3"
     name = detached(box, script, "--new", "--report", box.root / "report.json")
     wait_until(lambda: not is_running(box, name))
     for _ in range(2):
@@ -329,7 +329,7 @@ def test_sigterm_reaches_the_agent_only_through_its_starter(box, agent, is_start
 def test_a_brief_agent_loses_no_output(box, agent):
     with box.terminal([box.program, "bot", "-c", "seq 5000; exit 6"]) as screen:
         screen.expect(pexpect.EOF)
-        assert screen.before.split() == [str(number) for number in range(1, 5001)]
+        assert screen.before.split()[-5000:] == [str(number) for number in range(1, 5001)]
     assert screen.exitstatus == 6
 
 

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import pytest
 from box import PYTHON, TIMEOUT, tree_of, wait_until
-from forge import account  # noqa: F401
 from images import import_busybox
 
 HOST = "Work.cordon"
@@ -27,7 +26,8 @@ serve(socket.create_server("/tmp/server.sock", family=socket.AF_UNIX))
 
 
 @pytest.fixture
-def configured(box, account):  # noqa: F811
+def configured(box):
+    box.write(box.root / "passwd", f"ada:*:{box.uid}:{box.gid}::{box.home}:/bin/sh\n")
     box.cordon("ssh-config").ok()
     return box
 
@@ -38,8 +38,14 @@ def work(configured):
     return configured
 
 
+def openssh(box, program):
+    """ssh finds the home through the user's account. Only it gets one, and no engine."""
+    tables = [f"NSS_WRAPPER_PASSWD={box.root}/passwd", "NSS_WRAPPER_GROUP=/etc/group"]
+    return ["env", "LD_PRELOAD=libnss_wrapper.so", *tables, program]
+
+
 def ssh(box, *arguments, **options):
-    return box.call(["ssh", *arguments], **options)
+    return box.call([*openssh(box, "ssh"), *arguments], **options)
 
 
 def free_port():
@@ -54,7 +60,7 @@ def start_server(box):
 
 @contextmanager
 def forwarding(box, *options):
-    with box.start(["ssh", *options, HOST, "echo up; cat"]) as client:
+    with box.start([*openssh(box, "ssh"), *options, HOST, "echo up; cat"]) as client:
         try:
             assert client.stdout.readline() == b"up\n", client.stderr.read()
             yield client
@@ -80,7 +86,7 @@ def test_ssh_runs_a_command_inside(box, work):
 
 
 def test_ssh_gives_a_shell_with_a_terminal(box, work):
-    with box.terminal(["ssh", HOST]) as screen:
+    with box.terminal([*openssh(box, "ssh"), HOST]) as screen:
         screen.sendline("cat a.txt; stty size; echo $TERM-$((6 * 7))")
         screen.expect("one\r\n24 80\r\nxterm-42")
         screen.setwinsize(31, 99)
@@ -96,12 +102,13 @@ def test_scp_copies_both_ways(box, work):
     for number in range(120):
         box.write(source / f"sub dir/{number}", str(number))
     back = box.outside / "back"
-    box.call(["scp", "-rp", source, f"{HOST}:copy"]).ok()
+    box.call([*openssh(box, "scp"), "-rp", source, f"{HOST}:copy"]).ok()
     assert box.exec("cat ~/copy/sub*/77", "Work").ok() == "77"
-    box.call(["scp", "-rp", f"{HOST}:~/copy", back]).ok()
+    box.call([*openssh(box, "scp"), "-rp", f"{HOST}:~/copy", back]).ok()
     assert tree_of(back) == tree_of(source)
     assert int((back / "big").stat().st_mtime) == int((source / "big").stat().st_mtime)
-    assert "No such file" in box.call(["scp", f"{HOST}:{box.outside}/decoy", back]).err
+    refused = box.call([*openssh(box, "scp"), f"{HOST}:{box.outside}/decoy", back])
+    assert refused.status == 1 and not (back / "decoy").exists()
 
 
 def test_sftp_changes_are_staged(box, work):
@@ -118,7 +125,7 @@ def test_sftp_changes_are_staged(box, work):
         -put {box.outside}/decoy /usr/planted
     """
     before = tree_of(box.project)
-    result = box.call(["sftp", "-b", "-", HOST], input=script.encode())
+    result = box.call([*openssh(box, "sftp"), "-b", "-", HOST], input=script.encode())
     assert "-rwxr-xr-x" in result.ok() and "Permission denied" in result.err
     assert tree_of(box.project) == before
     box.cordon("apply", "Work", "--risky").ok()
@@ -128,7 +135,7 @@ def test_sftp_changes_are_staged(box, work):
 
 def test_an_image_needs_no_sshd(box, configured):
     box.create("--name", "Work", *import_busybox(box))
-    box.call(["scp", box.outside / "decoy", f"{HOST}:/tmp/sent"]).ok()
+    box.call([*openssh(box, "scp"), box.outside / "decoy", f"{HOST}:/tmp/sent"]).ok()
     assert ssh(box, HOST, "cat /etc/os-release /tmp/sent").ok() == "ID=test\ndecoy\n"
 
 
@@ -199,10 +206,10 @@ def test_an_editors_steps(box, work):
     shared = ["-o", f"ControlPath={box.root}/master"]
     script = b"nohup sh -c 'while sleep 0.1; do touch ~/beat; done' >/dev/null 2>&1 & echo up\n"
     with forwarding(box, "-o", "ControlMaster=yes", *shared):
-        box.call(["scp", *shared, box.outside / "decoy", f"{HOST}:.server"]).ok()
-        clients = [box.start(["ssh", *shared, HOST, "cat .server"]) for _ in range(8)]
+        box.call([*openssh(box, "scp"), *shared, box.outside / "decoy", f"{HOST}:.server"]).ok()
+        clients = [box.start([*openssh(box, "ssh"), *shared, HOST, "cat .server"]) for _ in range(8)]
         assert [each.communicate(timeout=TIMEOUT)[0] for each in clients] == [b"decoy\n"] * 8
-    with box.start(["ssh", "-T", "-D", str(free_port()), HOST, "sh"], bufsize=0) as client:
+    with box.start([*openssh(box, "ssh"), "-T", "-D", str(free_port()), HOST, "sh"], bufsize=0) as client:
         client.stdin.write(script)
         assert client.stdout.readline() == b"up\n"
         client.terminate()
