@@ -160,7 +160,8 @@ ExecResult LiveSandbox::attach(supervisor::Session::Role role, const workspace::
 
 ExecResult LiveSandbox::run_session(const ExecRequest& request, supervisor::Session::Role role,
                                     const workspace::Notify& notify) {
-  const reply::Places paths = supervisor::wants_terminal(request.terminal) ? places() : reply::Places();
+  const reply::Places paths =
+      supervisor::wants_terminal(request.terminal) ? places() : reply::Places();
   SignalQueue signals(supervisor::supervised_signals());
   message::Spawn spawn = request_for(request);
   std::vector<Fd> passed;
@@ -168,7 +169,7 @@ ExecResult LiveSandbox::run_session(const ExecRequest& request, supervisor::Sess
                               {.passes_descriptors = welcome_.passes_descriptors,
                                .workload = {welcome_.uid, welcome_.gid},
                                .pastes = {name_, paths.workspace, paths.home},
- .role = role},
+                               .role = role},
                               spawn, request.terminal, passed);
   if (role == supervisor::Session::Role::owner) {
     channel_.send(spawn, std::move(passed));

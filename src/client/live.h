@@ -123,7 +123,7 @@ class LiveSandbox {
   }
   [[nodiscard]] message::Spawn request_for(const ExecRequest& request) const;
   ExecResult run_session(const ExecRequest& request, supervisor::Session::Role role,
- const workspace::Notify& notify);
+                         const workspace::Notify& notify);
   void serve_until(const std::function<bool(Poller&)>& is_done);
   template <typename Wanted>
   Wanted await();

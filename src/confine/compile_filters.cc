@@ -323,11 +323,10 @@ std::string as_array(std::string_view name, const std::string& program) {
 }
 
 std::string source_code() {
-  std::string arrays = as_array("kOwnerless", compile_ownerless()) +
-                       as_array("kGateway", compile_gateway()) +
-                       as_array("kScreen", compile_screen()) +
-                       as_array("kSharedHost", compile_shared_host()) +
-                       as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm());
+  std::string arrays =
+      as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway()) +
+      as_array("kScreen", compile_screen()) + as_array("kSharedHost", compile_shared_host()) +
+      as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm());
   std::string commands;
   for (unsigned number = 1; number < kCommandVariants; ++number) {
     arrays += as_array(fmt::format("kCommand{}", number), compile_command(number));

@@ -65,9 +65,8 @@ Fd dial_port(const std::string& host, uint16_t port) {
 }
 
 Fd dial_socket(const std::string& path) {
-  Fd connection =
-      try_connect_in(open_file(kCurrentDirectory, std::string(parent_of(path)), O_PATH),
-                     std::string(base_name(path)));
+  Fd connection = try_connect_in(open_file(kCurrentDirectory, std::string(parent_of(path)), O_PATH),
+                                 std::string(base_name(path)));
   if (!connection) fail_errno("connect to {}", path);
   check(fcntl(connection.get(), F_SETFL, 0), "set up the connection");
   return connection;

@@ -71,7 +71,8 @@ constexpr uint32_t kHasTimes = 8;
 
 std::string wire_number(uint64_t value, size_t width = 4) {
   std::string bytes(width, '\0');
-  for (size_t at = 0; at < width; ++at) bytes[width - 1 - at] = static_cast<char>(value >> (8 * at));
+  for (size_t at = 0; at < width; ++at)
+    bytes[width - 1 - at] = static_cast<char>(value >> (8 * at));
   return bytes;
 }
 
@@ -139,7 +140,8 @@ struct Answer {
 };
 
 Answer status_answer(Status status, std::string_view message) {
-  return {Reply::status, wire_number(static_cast<uint8_t>(status)) + wire_text(message) + wire_text("")};
+  return {Reply::status,
+          wire_number(static_cast<uint8_t>(status)) + wire_text(message) + wire_text("")};
 }
 
 Answer name_answer(const std::string& name) {
@@ -306,7 +308,8 @@ class Server {
     for (const int flag : {O_APPEND, O_CREAT, O_TRUNC, O_EXCL}) {
       if ((wanted & std::exchange(bit, bit * 2)) != 0) flags |= flag;
     }
-    return add({open_file(kCurrentDirectory, path, flags, packet.attributes().mode.value_or(0666))});
+    return add(
+        {open_file(kCurrentDirectory, path, flags, packet.attributes().mode.value_or(0666))});
   }
 
   Answer open_directory(const std::string& path) {

@@ -23,7 +23,7 @@ struct RunRequest {
   bool separate = false;   // --new
   bool discarded = false;  // --rm
   supervisor::TerminalChoice terminal = supervisor::TerminalChoice::automatic;
-  Sharing sharing = Sharing::none;  // only for `start_shared_run`
+  Sharing sharing = Sharing::none;   // only for `start_shared_run`
   std::vector<std::string> command;  // empty: the user's shell
   std::optional<plan::Place> place;  // the policy's Place, if the caller has it already
   bool keeps_footprint = false;

@@ -63,7 +63,8 @@ struct Attempt {
 
 class Run {
  public:
-  Run(const RunRequest& request, const workspace::Notify& notify, workspace::Notify on_ready, SharedRunHooks hooks = {})
+  Run(const RunRequest& request, const workspace::Notify& notify, workspace::Notify on_ready,
+      SharedRunHooks hooks = {})
       : request_(request),
         notify_(notify),
         on_ready_(std::move(on_ready)),
@@ -261,7 +262,8 @@ class Run {
     terminal_ = {.size = window_size(STDERR_FILENO),
                  .awaits_viewer = request_.sharing == Sharing::attached,
                  .on_started = [this] { hooks_.on_started(plan_->name); }};
-    if (terminal_.awaits_viewer) terminal_.modes = supervisor::HostTerminal(request_.terminal).modes();
+    if (terminal_.awaits_viewer)
+      terminal_.modes = supervisor::HostTerminal(request_.terminal).modes();
     hooks_.on_live(selection_.directory().fd());
   }
 

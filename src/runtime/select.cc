@@ -116,7 +116,7 @@ plan::Plan Selection::claim(const workspace::Notify& notify, const Approve& appr
         (staging_ ? staging_->status().lifetime : lifetime) != state::Lifetime::lasting;
     facts_.is_detached = is_detached_;
     facts_.has_terminal = request_.sharing != Sharing::none ||
- (!is_detached_ && supervisor::wants_terminal(request_.terminal));
+                          (!is_detached_ && supervisor::wants_terminal(request_.terminal));
     if (request_.policy.network.may_intercept_tls() && authority_.key.empty()) {
       authority_ = state::take_authority(hidden_cache(facts_, state_.has_value()));
     }

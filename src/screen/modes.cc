@@ -59,7 +59,8 @@ void Modes::note_keyboard(char leader, const std::vector<unsigned>& numbers) {
   std::vector<unsigned>& stack = keyboard_.at(is_alternate_ ? 1 : 0);
   const unsigned first = numbers[0];
   if (leader == '>' && stack.size() < kMaxKeyboardStack) stack.push_back(first);
-  if (leader == '<') stack.resize(stack.size() - std::min<size_t>(stack.size(), std::max(first, 1U)));
+  if (leader == '<')
+    stack.resize(stack.size() - std::min<size_t>(stack.size(), std::max(first, 1U)));
   if (stack.empty()) stack = {0};
   if (leader != '=') return;
   const unsigned how = numbers.size() > 1 ? numbers[1] : 1;

@@ -110,7 +110,8 @@ void Splitter::step(char byte, const std::function<void(std::string_view)>& take
 bool is_for_one_terminal(std::string_view token) {
   if (token.size() < 2 || token.front() != kEscape) return false;
   if (const std::optional<ControlSequence> sequence = as_control_sequence(token)) {
-    // Cursor shapes and the soft reset are the only common ones with intermediates that ask nothing.
+    // Cursor shapes and the soft reset are the only common ones with intermediates that ask
+    // nothing.
     if (!sequence->intermediates.empty()) return !token.ends_with(" q") && !token.ends_with("!p");
     return is_one_of(sequence->final, "cintx") || sequence->is('>', 'q') ||
            (sequence->leader == '?' && !is_one_of(sequence->final, "hlJK"));

@@ -102,8 +102,9 @@ class Connection {
 void serve_connection(Fd socket, Key host_key, const state::SandboxDirectory& directory) {
   const std::unique_ptr<client::LiveSandbox> live = client::LiveSandbox::reach(directory, {});
   if (!live || live->is_for_copy())
-    fail("the sandbox {0} is not running; start its agent, or run `cordon create --name {0}` in {1}",
-         directory.name().text(), directory.workspace());
+    fail(
+        "the sandbox {0} is not running; start its agent, or run `cordon create --name {0}` in {1}",
+        directory.name().text(), directory.workspace());
   Destination destination{directory, live->supervisor(), live->places().home, live->workdir("")};
   Connection(accept_client(std::move(socket), std::move(host_key)), std::move(destination))
       .serve(live->socket());

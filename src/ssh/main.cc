@@ -1,6 +1,6 @@
-// cordon-ssh STATE-DIRECTORY [HOST]: an ssh server for one connection, on standard input and output.
-// It runs on the host, so a sandbox never sees the protocol, and cannot ask the client for its
-// agent or its ports. Without a host, it only makes the host key.
+// cordon-ssh STATE-DIRECTORY [HOST]: an ssh server for one connection, on standard input and
+// output. It runs on the host, so a sandbox never sees the protocol, and cannot ask the client for
+// its agent or its ports. Without a host, it only makes the host key.
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -23,11 +23,13 @@ namespace {
 state::SandboxDirectory sandbox_at(const state::StateDirectory& state, std::string_view host) {
   if (host.ends_with(ops::kSshDomain)) host.remove_suffix(ops::kSshDomain.size());
   std::vector<std::string> names = state.sandbox_names();
-  std::erase_if(names, [&](const std::string& name) { return lower_case(name) != lower_case(host); });
+  std::erase_if(names,
+                [&](const std::string& name) { return lower_case(name) != lower_case(host); });
   if (names.size() > 1)
     fail("ssh cannot tell the sandboxes {} apart", join_strings(names, " and "));
   std::optional<state::SandboxDirectory> directory =
-      names.empty() ? std::nullopt : state::SandboxDirectory::open(state, policy::SandboxName(names[0]));
+      names.empty() ? std::nullopt
+                    : state::SandboxDirectory::open(state, policy::SandboxName(names[0]));
   if (!directory) fail("there is no sandbox named {}; `cordon ls` lists them", host);
   return std::move(*directory);
 }

@@ -95,7 +95,8 @@ bool SshChannel::handle(ssh_message request) {
     terminal_ = requested_size(request);
     terminal_kind_ = requested_terminal(request);
   } else if (kind == SSH_CHANNEL_REQUEST_SHELL) {
-    start({{"/bin/sh", "-c", kRunShell, "sh"}, terminal_ ? destination_.workdir : destination_.home});
+    start(
+        {{"/bin/sh", "-c", kRunShell, "sh"}, terminal_ ? destination_.workdir : destination_.home});
   } else if (kind == SSH_CHANNEL_REQUEST_EXEC) {
     const std::string line = text_or_empty(ssh_message_channel_request_command(request));
     start({{"/bin/sh", "-c", kRunShell, "sh", "-c", line}, destination_.home});

@@ -37,7 +37,9 @@ class SshChannel {
   bool pump();
   void watch(Poller& poller);
   // Whether the client can send no more requests about it.
-  [[nodiscard]] bool is_finished() const { return is_closed_by_client_ || (!channel_ && !opening_); }
+  [[nodiscard]] bool is_finished() const {
+    return is_closed_by_client_ || (!channel_ && !opening_);
+  }
 
  private:
   void accept();

@@ -263,7 +263,8 @@ void ControlServer::deliver(const message::Measured& usage) {
 
 protocol::Channel* ControlServer::client_running(std::optional<protocol::CommandId> command) {
   const auto client = std::ranges::find(clients_, command.value_or(0), &ControlClient::command);
-  return client != clients_.end() && client->has_spawned && !client->is_viewer ? &*client->channel : nullptr;
+  return client != clients_.end() && client->has_spawned && !client->is_viewer ? &*client->channel
+                                                                               : nullptr;
 }
 
 void ControlServer::broadcast(const protocol::Reply& reply) {

@@ -114,14 +114,14 @@ void Session::connect_terminal(message::Spawn& request) {
     splitter_.feed(bytes, [this](std::string_view token) { modes_.note(token); });
   };
   streams_.receive_into(command_.stream(protocol::Port::screen),
-                        {.fd = duplicate(terminal_->screen()),
-                         .on_data = notice_output});
+                        {.fd = duplicate(terminal_->screen()), .on_data = notice_output});
   streams_.pause(command_.stream(protocol::Port::keyboard), !request.foreground);
   if (request.foreground) terminal_->take();
 }
 
 bool Session::intercept_keys(std::string_view keys) {
-  const std::optional<size_t> key = peer_.role == Role::owner ? std::nullopt : find_detach_key(keys);
+  const std::optional<size_t> key =
+      peer_.role == Role::owner ? std::nullopt : find_detach_key(keys);
   if (!key) return pasted_images_.intercept(keys);
   has_detached_ = true;
   channel_.send(

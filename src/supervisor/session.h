@@ -50,7 +50,9 @@ class Session : public MainCommand {
   void watch(Poller& poller) override;
 
   [[nodiscard]] bool has_ended() const override { return command_.has_ended(); }
-  [[nodiscard]] bool is_over() const override { return command_.has_ended() || channel_.is_closed(); }
+  [[nodiscard]] bool is_over() const override {
+    return command_.has_ended() || channel_.is_closed();
+  }
   [[nodiscard]] bool is_done() const override;
   [[nodiscard]] bool is_interrupted() const override {
     return is_interrupted_ || command_.was_killed();

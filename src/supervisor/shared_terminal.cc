@@ -61,8 +61,8 @@ SharedTerminal::Viewer* SharedTerminal::find(protocol::CommandId id) {
 
 void SharedTerminal::attach(protocol::CommandId id, protocol::Channel& channel,
                             const control_request::Attach& request) {
-  Viewer& viewer = viewers_.emplace_back(
-      Viewer{id, &channel, usable_size(request.size), request.can_suspend});
+  Viewer& viewer =
+      viewers_.emplace_back(Viewer{id, &channel, usable_size(request.size), request.can_suspend});
   if (!std::exchange(first_viewer_due_, std::nullopt))
     viewer.needs = screen::Draw::Kind::with_history;
   channel.send(message::Started{id, command_.pid().value_or(0)});
@@ -163,7 +163,8 @@ void SharedTerminal::handle(const protocol::CommandEvent& event) {
 }
 
 void SharedTerminal::show_output() {
-  if (output_.empty() || first_viewer_due_ || emulator_.backlog() >= protocol::kStreamWindow) return;
+  if (output_.empty() || first_viewer_due_ || emulator_.backlog() >= protocol::kStreamWindow)
+    return;
   for (Viewer& viewer : viewers_) {
     if (!is_same_size(viewer.size, size_)) fall_behind(viewer, screen::Draw::Kind::screen);
     if (viewer.queue.size() + viewer.after_picture.size() > kMaxViewerBacklog)
@@ -253,7 +254,8 @@ void SharedTerminal::watch(Poller& poller) {
     viewers_due_ = Clock::now() + kViewerTimeout;
     emulator_.draw({screen::Draw::Kind::transcript}, [this](const screen::Picture& picture) {
       const size_t size = std::min(picture.lines.size(), kMaxTranscriptBytes);
-      transcript_ = screen::only_text_and_colours(picture.lines.substr(picture.lines.size() - size));
+      transcript_ =
+          screen::only_text_and_colours(picture.lines.substr(picture.lines.size() - size));
     });
   }
   for (Viewer& viewer : viewers_) serve(viewer);

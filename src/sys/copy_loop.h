@@ -18,7 +18,8 @@ inline void copy_until_closed(FdRef source, FdRef target) noexcept {
     const ssize_t count = retry([&] { return read(source.get(), buffer.data(), buffer.size()); });
     if (count <= 0) return;
     for (ssize_t done = 0; done < count;) {
-      const ssize_t written = retry([&] { return write(target.get(), &buffer[done], count - done); });
+      const ssize_t written =
+          retry([&] { return write(target.get(), &buffer[done], count - done); });
       if (written < 0) return;
       done += written;
     }

@@ -57,5 +57,3 @@ class Window:
 
     def close(self):
         self.box.call(["tmux", "-S", self.socket, "kill-server"])
-
-

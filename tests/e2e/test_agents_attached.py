@@ -41,7 +41,9 @@ def answer_until(screen, questions, condition):
 @pytest.mark.parametrize(
     "agent, variable", [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")]
 )
-@pytest.mark.parametrize("start", ["attached", pytest.param("detached", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    "start", ["attached", pytest.param("detached", marks=pytest.mark.exhaustive)]
+)
 def test_the_agent_survives_a_closed_terminal(
     user, equip, model, window, agent, variable, start  # noqa: F811
 ):

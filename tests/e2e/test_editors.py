@@ -207,9 +207,13 @@ def test_an_editors_steps(box, work):
     script = b"nohup sh -c 'while sleep 0.1; do touch ~/beat; done' >/dev/null 2>&1 & echo up\n"
     with forwarding(box, "-o", "ControlMaster=yes", *shared):
         box.call([*openssh(box, "scp"), *shared, box.outside / "decoy", f"{HOST}:.server"]).ok()
-        clients = [box.start([*openssh(box, "ssh"), *shared, HOST, "cat .server"]) for _ in range(8)]
+        clients = [
+            box.start([*openssh(box, "ssh"), *shared, HOST, "cat .server"]) for _ in range(8)
+        ]
         assert [each.communicate(timeout=TIMEOUT)[0] for each in clients] == [b"decoy\n"] * 8
-    with box.start([*openssh(box, "ssh"), "-T", "-D", str(free_port()), HOST, "sh"], bufsize=0) as client:
+    with box.start(
+        [*openssh(box, "ssh"), "-T", "-D", str(free_port()), HOST, "sh"], bufsize=0
+    ) as client:
         client.stdin.write(script)
         assert client.stdout.readline() == b"up\n"
         client.terminate()

@@ -22,8 +22,8 @@ void append_colour(std::string& style, const VTermColor& colour, int base) {
   if ((colour.type & VTERM_COLOR_DEFAULT_MASK) != 0) return;
   const int index = colour.indexed.idx;
   if (VTERM_COLOR_IS_RGB(&colour)) {
-    style += fmt::format(";{};2;{};{};{}", base + 8, colour.rgb.red, colour.rgb.green,
-                         colour.rgb.blue);
+    style +=
+        fmt::format(";{};2;{};{};{}", base + 8, colour.rgb.red, colour.rgb.green, colour.rgb.blue);
   } else if (index < 16) {
     style += fmt::format(";{}", index < 8 ? base + index : base + 52 + index);
   } else {
@@ -191,8 +191,8 @@ void Emulator::remember(std::span<const VTermScreenCell> line) {
 
 // libvterm cuts off what no longer fits, so the normal screen is written again, and wraps.
 void Emulator::resize(WindowSize size) {
-  const bool rewrites = !modes_.is_on_alternate_screen() &&
-                        (size.columns < size_.columns || size.rows < size_.rows);
+  const bool rewrites =
+      !modes_.is_on_alternate_screen() && (size.columns < size_.columns || size.rows < size_.rows);
   const std::vector<std::string> rows = rewrites ? used_rows() : std::vector<std::string>();
   VTermPos place = cursor();
   const std::string style = pen();
@@ -241,8 +241,8 @@ std::string Emulator::pen() const {
 // A smaller terminal shows the lowest rows in use, as far as the cursor stays in sight.
 std::string Emulator::paint(WindowSize size) const {
   const VTermPos place = cursor();
-  const int first = std::clamp(static_cast<int>(used_rows().size()) - size.rows, 0,
-                               std::max(place.row, 0));
+  const int first =
+      std::clamp(static_cast<int>(used_rows().size()) - size.rows, 0, std::max(place.row, 0));
   std::string output = "\x1b[r\x1b[m";
   for (int row = 0; row < size.rows; ++row) {
     output += fmt::format("\x1b[{}H\x1b[K", row + 1);

@@ -47,7 +47,7 @@ class Emulator {
   Modes modes_;
   std::string answers_;
   std::string last_character_;
-  std::string margins_;                  // the sequence that set the scrolling region
+  std::string margins_;                   // the sequence that set the scrolling region
   std::vector<std::string> normal_rows_;  // while the alternate screen hides them
   std::deque<std::string> history_;
   size_t history_bytes_ = 0;
