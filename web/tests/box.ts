@@ -78,6 +78,11 @@ export class Box {
     return this.call([world.program, "exec", name, "--", "sh", "-ec", script], input);
   }
 
+  /** Starts a script that then stays, as an agent does. */
+  keep(name: string, script: string) {
+    return this.cordon("exec", name, "--detach", "--", "sh", "-c", `${script}; sleep 600`);
+  }
+
   /** One turn of an agent, in a sandbox that was created with `--profile agent`. */
   turn(name: string, prompt: string, ...commands: string[]) {
     const steps = commands.flatMap((command) => [

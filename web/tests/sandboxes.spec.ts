@@ -12,7 +12,7 @@ test("the overview is live, with those that need the user first", async ({ box, 
   await box.create("asking", "--profile", "agent");
   await box.run("done", "seq 3 >new.txt");
   await box.create("serving", "--publish", "auto:8000");
-  await box.exec("asking", `${hook("prompt", { prompt: "<b>Fix</b> \u202Ethe cart" })}; ${hook("wait")}`);
+  await box.keep("asking", `${hook("prompt", { prompt: "<b>Fix</b> \u202Ethe cart" })}; ${hook("wait")}`);
   await expect(page.locator(".group h2")).toHaveText([/Waiting for you/, /Ready to review/, /Running/]);
   await expect(page.locator(".row-link")).toHaveText(["asking", "done", "serving"]);
   await expect(page).toHaveTitle("(1) Cordon");

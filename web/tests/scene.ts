@@ -88,6 +88,6 @@ export async function setScene(box: Box, page: Page) {
   const busy = `${hook("prompt", { prompt: "Move the order emails to a queue" })}; ${AGENT_SCREEN}; read -r line`;
   await box.cordon("run", "--detach", "--name", "emails", "--profile", "agent", "--", "sh", "-c", busy);
   await box.create("upgrade", "--profile", "agent", "--ask", "--ask-timeout", "10m");
-  await box.exec("upgrade", hook("prompt", { prompt: "Upgrade the payment library to version 5" }));
-  await box.cordon("exec", "upgrade", "--detach", "--", "curl", "-s", "https://payments.test/");
+  const prompt = hook("prompt", { prompt: "Upgrade the payment library to version 5" });
+  await box.keep("upgrade", `${prompt}; curl -s https://payments.test/`);
 }
