@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pexpect
@@ -18,6 +19,7 @@ os.write(1, b"\033[6n\033[c\033]11;?\007asked\r\n")
 while True:
     keys = os.read(0, 999)
     os.write(1, b"\033[6n" if keys == b"?" else b"read:%r\r\n" % keys)
+    open(os.path.expanduser("~/answered"), "w").close()
 """
 DETACH = "C-\\"
 
@@ -34,15 +36,13 @@ def wait_for_file(box, name, path):
     wait_until(lambda: box.exec(f"test -e ~/{path}", name).status == 0)
 
 
-def helper_of(box, program):
-    def names():
-        for supervisor in box.supervisors():
-            for pid in descendants(supervisor):
-                if process_state(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == program:
-                    yield pid
-
-    wait_until(lambda: any(names()))
-    return next(names())
+def emulators(box):
+    found = set()
+    for pid in (pid for each in box.supervisors() for pid in descendants(each)):
+        with suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "cordon-screen\n":
+                found.add(pid)
+    return found
 
 
 @pytest.fixture
@@ -122,8 +122,8 @@ def test_several_viewers_see_it_and_the_one_that_types_sets_the_size(user, windo
 
 
 def test_a_query_is_answered_once_and_never_in_a_replay(user, window):
-    user.cordon("run", "--detach", "--", PYTHON, "-c", ASKER).ok()
-    # With nobody attached, Cordon answers.
+    name = user.cordon("run", "--detach", "--", PYTHON, "-c", ASKER).ok().strip()
+    wait_for_file(user, name, "answered")  # by Cordon, as nobody is attached
     with user.terminal([user.program, "attach"]) as raw:
         raw.expect(r"read:b'\\x1b\[1;1R")
         assert "asked" in raw.before
@@ -174,7 +174,7 @@ def test_a_viewer_gets_the_summary_even_if_the_sandbox_is_discarded(user, window
     screen.cordon("attach", name)
     screen.wait_for("ready")
     screen.enter("")
-    screen.wait_for("a.txt", "status=4.")
+    screen.wait_for("discarded", "status=4.")
     assert user.sandboxes() == []
 
 
@@ -209,7 +209,7 @@ def test_output_never_waits_for_a_viewer(user):
 
 def test_the_emulator_is_confined_and_its_death_harms_nothing(user, window):
     detached(user, f"echo ready; {ECHO}")
-    emulator = helper_of(user, "cordon-screen")
+    [emulator] = emulators(user)
     wait_until(lambda: "Seccomp:\t2" in Path(f"/proc/{emulator}/status").read_text())
     screen = window(user)
     screen.cordon("attach")
@@ -220,15 +220,24 @@ def test_the_emulator_is_confined_and_its_death_harms_nothing(user, window):
 
     def has_a_new_one():
         screen.enter("again")
-        return any(pid != emulator and "cordon-screen" in name_of(pid) for pid in family())
-
-    def family():
-        return [pid for each in user.supervisors() for pid in descendants(each)]
-
-    def name_of(pid):
-        return process_state(pid) and Path(f"/proc/{pid}/comm").read_text() or ""
+        return emulators(user) - {emulator}
 
     wait_until(has_a_new_one)
+    screen.enter("kept")
+    screen.wait_for("got:kept")
+    later = window(user)
+    later.cordon("attach")
+    later.wait_for("got:kept")
+
+
+@pytest.mark.slow
+def test_a_hung_emulator_is_replaced(user):
+    name = detached(user, "until [ -e ~/go ]; do sleep 0.1; done; seq 400000; touch ~/done; read x")
+    [emulator] = emulators(user)
+    os.kill(emulator, signal.SIGSTOP)
+    user.exec("touch ~/go").ok()
+    wait_for_file(user, name, "done")
+    assert process_state(emulator) is None
 
 
 def test_malformed_output_leaves_the_screen_working(user):
@@ -279,19 +288,19 @@ def test_an_agent_survives_a_closed_terminal(box, agent, window):
     second.wait_for("a.txt", "status=5.")
 
 
-def test_another_command_still_ends_with_its_terminal(user, agent, window):
-    screen = window(user)
+def test_another_command_still_ends_with_its_terminal(box, agent, window):
+    screen = window(box)
     screen.cordon("run", "--profile", "bot", "--", "bash", "-c", "echo ready; sleep 600")
     screen.wait_for("ready")
-    with user.terminal([user.program, "attach"]) as other:
+    with box.terminal([box.program, "attach"]) as other:
         other.expect("no terminal to attach to")
     screen.close()
-    wait_until(lambda: [each["state"] for each in user.listed().values()] == ["stopped"])
+    wait_until(lambda: [each["state"] for each in box.listed().values()] == ["stopped"])
 
 
-def test_an_agent_is_suspended_and_interrupted_as_usual(user, agent, window):
-    screen = window(user)
-    screen.enter(f"{user.program} bot -c 'echo rea$?dy; exec cat -n'")
+def test_an_agent_is_suspended_and_interrupted_as_usual(box, agent, window):
+    screen = window(box)
+    screen.enter(f"{box.program} bot -c 'echo rea$?dy; exec cat -n'")
     screen.wait_for("rea0dy")
     screen.press("C-z")
     screen.wait_for("Stopped")
@@ -305,20 +314,20 @@ def test_an_agent_is_suspended_and_interrupted_as_usual(user, agent, window):
 
 
 @pytest.mark.parametrize("is_starter", [True, False])
-def test_sigterm_reaches_the_agent_only_through_its_starter(user, agent, is_starter):
+def test_sigterm_reaches_the_agent_only_through_its_starter(box, agent, is_starter):
     script = "echo ready; sleep 600"
     if not is_starter:
-        user.cordon("bot", "--detach", "-c", script).ok()
+        box.cordon("bot", "--detach", "-c", script).ok()
     command = ["bot", "-c", script] if is_starter else ["attach"]
-    with user.terminal([user.program, *command]) as screen:
+    with box.terminal([box.program, *command]) as screen:
         screen.expect("ready")
         screen.kill(signal.SIGTERM)
         screen.expect(pexpect.EOF)
-    assert [each["state"] == "running" for each in user.listed().values()] == [not is_starter]
+    assert [each["state"] == "running" for each in box.listed().values()] == [not is_starter]
 
 
-def test_a_brief_agent_loses_no_output(user, agent):
-    with user.terminal([user.program, "bot", "-c", "seq 5000; exit 6"]) as screen:
+def test_a_brief_agent_loses_no_output(box, agent):
+    with box.terminal([box.program, "bot", "-c", "seq 5000; exit 6"]) as screen:
         screen.expect(pexpect.EOF)
         assert screen.before.split() == [str(number) for number in range(1, 5001)]
     assert screen.exitstatus == 6
@@ -338,6 +347,9 @@ def test_refusals(user):
 
 def test_a_killed_supervisor_is_reported(user):
     name = detached(user, "sleep 600")
-    os.kill(min(user.supervisors()), signal.SIGKILL)
+    [emulator] = emulators(user)
+    [supervisor] = [pid for pid in user.supervisors() if emulator in descendants(pid)]
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: process_state(emulator) is None)
     wait_until(lambda: not is_running(user, name))
     user.cordon("attach").refused("lost with its supervisor")
