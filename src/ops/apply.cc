@@ -100,8 +100,7 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
   }
 }
 
-ApplyResult Sandbox::apply_once(const ApplyRequest& asked) {
-  ApplyRequest request = asked;
+ApplyResult Sandbox::apply_once(ApplyRequest request) {
   workspace::Ledger ledger(state_.fd(), notify_);
   const Fd lock = workspace::lock_tree(workspace(), notify_);
   state::Staging& staging = open_staging();
@@ -109,8 +108,8 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& asked) {
   if (hold_) request.is_automatic ? hold_->fetch() : hold_->pause();
   if (!request.is_automatic || !hold_) staging.finish_git_files();
   workspace::ChangeSet all = staging.changes({.partial = request.partial});
-  if (asked.narrow) {
-    asked.narrow(all, request);
+  if (request.narrow) {
+    request.narrow(all, request);
     if (!request.partial.empty()) all = staging.changes({.partial = request.partial});
   }
   if (hold_) hold_->note_turn();

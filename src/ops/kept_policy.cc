@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "policy/settings.h"
 #include "runtime/image_choice.h"
+#include "runtime/select.h"
 #include "state/kept_options.h"
+#include "state/logs.h"
 
 namespace cordon::ops {
 
@@ -37,6 +40,33 @@ runtime::RunRequest request_like_last(const Sandbox& sandbox) {
   request.name = sandbox.directory().name();
   runtime::continue_on_kept_image(request, {.is_restart = true});
   return request;
+}
+
+plan::Plan plan_like_last(const Sandbox& sandbox) {
+  plan::Plan plan = runtime::explain_sandbox(request_like_last(sandbox));
+  const std::optional<audit::LogEntry> start = state::read_last_run(sandbox.directory()).start;
+  if (!start) return plan;
+  policy::NetworkAccess& access = plan.network.access;
+  access.secrets.clear();
+  for (const std::string& secret : start->texts("secrets")) {
+    const size_t at = std::min(secret.find('@'), secret.size());
+    policy::SecretUse& use = access.secrets.emplace_back(policy::SecretUse{secret.substr(0, at)});
+    for (const std::string_view host :
+         split(std::string_view(secret).substr(std::min(at + 1, secret.size())), ','))
+      use.written.emplace_back(host);
+  }
+  for (const std::string& rule : start->texts("allow")) {
+    if (std::ranges::count(access.allow, rule, &policy::Rule::text) > 0) continue;
+    try {
+      access.allow.push_back(policy::parse_rule(rule));
+    } catch (const Error&) {
+      access.allow.push_back({rule});  // the log has cut a long list short
+    }
+  }
+  if (access.mode == policy::NetworkMode::none && start->text("network") != "none")
+    access.mode = start->text("network") == "public" ? policy::NetworkMode::internet
+                                                     : policy::NetworkMode::allowlist;
+  return plan;
 }
 
 }  // namespace cordon::ops

@@ -14,5 +14,8 @@ plan::PolicySources live_sources(client::LiveSandbox& live);
 // A request to start the sandbox as it runs now. For one that has stopped, it has the options of
 // the last start, and the policy's files as they are now.
 runtime::RunRequest request_like_last(const Sandbox& sandbox);
+// Its plan, only for showing. Secrets and endpoints depend on the variables of whoever started the
+// sandbox, so they are taken from the log.
+plan::Plan plan_like_last(const Sandbox& sandbox);
 
 }  // namespace cordon::ops

@@ -20,14 +20,14 @@ namespace {
 
 // A supervisor of another release does not tell its ports.
 std::optional<LiveInfo> ask_status(const state::StateDirectory& state, const std::string& name,
-                                   bool in_full) {
+                                   bool in_full,
+                                   std::chrono::milliseconds timeout = std::chrono::seconds(2)) {
   try {
     const std::optional<state::SandboxDirectory> directory =
         state::SandboxDirectory::open(state, policy::SandboxName(name));
-    const auto live =
-        directory ? client::LiveSandbox::reach(*directory, {.timeout = std::chrono::seconds(2),
-                                                            .accepts_any_release = true})
-                  : nullptr;
+    const auto live = directory ? client::LiveSandbox::reach(
+                                      *directory, {.timeout = timeout, .accepts_any_release = true})
+                                : nullptr;
     if (!live) return std::nullopt;
     LiveInfo info{live->is_detached(), live->status(in_full), 0, Clock::now()};
     if (in_full && live->is_of_this_release() && !live->is_for_copy())
@@ -48,8 +48,10 @@ void measure_since(const LiveInfo& earlier, LiveInfo& now) {
 // CPU usage needs two samples. All sandboxes share one wait between the samples.
 void measure(const state::StateDirectory& state, std::vector<SandboxInfo>& list,
              const std::vector<SandboxInfo>* earlier) {
+  // A caller that asks again must not wait for a sandbox that is suspended, or slow to start.
+  const std::chrono::milliseconds timeout(earlier == nullptr ? 2000 : 300);
   for (SandboxInfo& info : list) {
-    if (info.is_running) info.live = ask_status(state, info.name, true);
+    if (info.is_running) info.live = ask_status(state, info.name, true, timeout);
   }
   for (SandboxInfo& info : list) {
     if (!info.live || info.live->status.usage.processes == 0) continue;

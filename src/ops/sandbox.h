@@ -126,7 +126,7 @@ class Sandbox {
   workspace::ChangeSet show(state::TurnDiff diff);
   void roll_back_fork(state::SandboxDirectory& fork, TurnNumber turn);
   state::Staging& claim_settled(std::string_view action);
-  ApplyResult apply_once(const ApplyRequest& request);
+  ApplyResult apply_once(ApplyRequest request);
   void note(const audit::LogEntry& entry);
   void remove_if_expired();
 

@@ -245,6 +245,8 @@ class SandboxWatcher {
     // A run releases its lock a moment after its last write.
     if (is_due) {
       watched.poll_due = Clock::now() + kBlindPeriod;
+    } else if (info != nullptr && !info->live) {
+      watched.poll_due = Clock::now() + kUsagePeriod;
     } else {
       watched.poll_due = start + (is_blind_and_open(name, watched)
                                       ? std::max<Clock::duration>(kBlindPeriod, 10 * cost)

@@ -15,8 +15,8 @@ namespace cordon::protocol {
 // reply to its standard output and its notices to its standard error. NAME may be empty.
 inline constexpr const char* kPageCommand = "__page";
 
-// Its exit status. With any but `done`, the output is the message.
-enum class PageStatus : uint8_t { done, bad_request = 64, not_found, outdated, failed };
+// Its exit status. With any of these, and not 0, the output is the message.
+enum class PageStatus : uint8_t { bad_request = 64, not_found, outdated, failed };
 
 struct PageSettings {
   std::string program;  // `cordon`

@@ -1,5 +1,6 @@
 #include "sys/helper.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

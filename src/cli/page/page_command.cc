@@ -12,7 +12,6 @@
 #include "ops/kept_policy.h"
 #include "ops/review.h"
 #include "protocol/page_call.h"
-#include "runtime/select.h"
 
 namespace cordon::cli {
 namespace {
@@ -57,7 +56,7 @@ std::string page_fork(const PageCall& call) {
 }
 
 std::string page_policy(const PageCall& call) {
-  const plan::Plan plan = runtime::explain_sandbox(ops::request_like_last(call.sandbox));
+  const plan::Plan plan = ops::plan_like_last(call.sandbox);
   Json sections = Json::array();
   for (const PlanSection& section : sections_of(plan)) {
     Json rows = Json::array();
