@@ -140,7 +140,7 @@ std::string summarise_access(const policy::NetworkAccess& access) {
   if (access.mode != policy::NetworkMode::none) {
     if (access.mode != policy::NetworkMode::allowlist) targets.emplace_back("the public internet");
     for (const policy::Rule& rule : access.allow) {
-      const std::string& name = rule.preset.empty() ? rule.text : rule.preset;
+      const std::string& name = rule.preset.starts_with('@') ? rule.preset : rule.text;
       if (std::ranges::count(targets, name) == 0) targets.push_back(name);
     }
   }
