@@ -184,11 +184,16 @@ std::string describe_plan(const plan::Plan& plan) {
 
 std::vector<std::string> summarise_plan(const plan::Plan& plan) {
   std::vector<std::string> sentences = {summarise_workspace(plan)};
+  std::vector<std::string> read;
   std::vector<std::string> written;
   for (const plan::Mount& mount : plan.mounts) {
-    if (mount.kind == plan::Mount::Kind::host && mount.writable && mount.reason.is_requested())
-      written.push_back(mount.target);
+    if (mount.kind == plan::Mount::Kind::host && mount.reason.is_requested())
+      (mount.writable ? written : read).push_back(mount.target);
   }
+  sentences.push_back(
+      fmt::format("Outside the project it can read {}the programs and settings listed here. The "
+                  "rest of your home is hidden.",
+                  read.empty() ? "" : join_strings(read, ", ") + ", and "));
   if (!written.empty())
     sentences.push_back(fmt::format("It writes straight into {}.", join_strings(written, ", ")));
   sentences.push_back(summarise_access(plan.network.access));

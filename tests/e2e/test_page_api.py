@@ -279,13 +279,16 @@ def test_a_denial_comes_with_the_rule_that_allows_it(online, internet, page):
 
 
 def test_the_policy_is_that_of_the_last_start_and_is_verified(box, page):
-    box.run("true", "--name", "s", "--rw", box.outside).ok()
+    notes = box.directory(box.home / "notes")
+    flags = "--name", "s", "--rw", box.outside, "--ro", notes
+    box.run("true", *flags).ok()
     policy = page.get("s/policy")
-    assert policy["summary"][1:] == [
+    assert f"can read {notes}, and the programs" in policy["summary"][1]
+    assert policy["summary"][2:] == [
         f"It writes straight into {box.outside}.",
         "It can reach nothing on the network.",
     ]
-    explained = box.cordon("explain", "--name", "s", "--rw", box.outside).ok()
+    explained = box.cordon("explain", *flags).ok()
     assert all(row["text"] in explained for part in policy["sections"] for row in part["rows"])
     results = [check["result"] for check in page.post("s/verify")["checks"]]
     assert results.count("held") > 10 and "failed" not in results
@@ -294,7 +297,7 @@ def test_the_policy_is_that_of_the_last_start_and_is_verified(box, page):
 def test_the_policy_has_what_the_starters_variables_added(box, page):
     variables = {"ANTHROPIC_API_KEY": "made-up", "ANTHROPIC_BASE_URL": "https://llm.example.test"}
     box.create("--name", "s", "--profile", "claude", env=variables)
-    _, reached, secret = page.get("s/policy")["summary"]
+    *_, reached, secret = page.get("s/policy")["summary"]
     assert "llm.example.test" in reached and "made-up" not in json.dumps(page.get("s/policy"))
     assert "ANTHROPIC_API_KEY" in secret and "llm.example.test" in secret
 
