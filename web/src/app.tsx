@@ -30,16 +30,20 @@ function TopBar() {
     <header class="top-bar">
       <a class="brand" href={linkTo()}>
         <img src="/icon.svg" alt="" />
-        Cordon
+        <span class={name && "wide-only"}>Cordon</span>
       </a>
       {name && <h1>{name}</h1>}
       <span class="spacer" />
       <span role="status">
-        {isHeld && <span class="tag accent">Updates wait while you point at a button</span>}
+        {isHeld && (
+          <span class="tag accent">
+            Updates wait<span class="wide-only"> while you point at a button</span>
+          </span>
+        )}
       </span>
       {name && waiting > 0 && (
         <a class="tag warning" href={linkTo()}>
-          {waiting} waiting elsewhere
+          {waiting} waiting<span class="wide-only"> elsewhere</span>
         </a>
       )}
       {mayAsk && (

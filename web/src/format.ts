@@ -4,6 +4,8 @@ export const number = (value: number) => value.toLocaleString("en");
 
 export const plural = (count: number, noun: string) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+export const percent = (value: number) => `${value.toFixed(0)}%`;
+
 export function bytes(size: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));
   const value = size / 1024 ** power;

@@ -45,7 +45,7 @@ test("hostile names and contents stay visible text", async ({ box, ui, page }) =
     String.raw`
       echo ${quoted(`</code><script>alert(1)</script>${MARKUP}`)} >${quoted(`${MARKUP}.html`)}
       echo ${quoted(svg)} >image.svg
-      printf 'if admin \342\200\256{ x\342\200\213y \033[2J\r\n' >"$(printf 'a\342\200\256txt.sh')"
+      printf 'if admin \342\200\256{ x\342\200\213y \033[2J\rz\n' >"$(printf 'a\342\200\256txt.sh')"
       echo x >"$(printf 'line\nbreak')"
       echo one >"$(printf 'bad\376')"; echo two >"$(printf 'bad\377')"
       echo x >__proto__; echo x >x.constructor`,
@@ -57,10 +57,12 @@ test("hostile names and contents stay visible text", async ({ box, ui, page }) =
   );
   await expect(ui.file("image.svg").locator("code")).toHaveText(svg);
   await expect(ui.file("a‹U+202E›txt.sh").locator("code")).toHaveText(
-    "if admin ‹U+202E›{ x‹U+200B›y ‹\\e›[2J‹\\r›",
+    "if admin ‹U+202E›{ x‹U+200B›y ‹\\e›[2J‹\\r›z",
   );
   await expect(page.getByRole("navigation", { name: "Files" })).toContainText("line‹\\n›break");
   await expect(page.locator("main img, main script")).toHaveCount(0);
+
+  await ui.shoot("hostile");
 
   // Two names that read the same are still two files.
   await ui.click("Apply", ui.file("bad\uFFFD").filter({ hasText: "626164ff" }));
@@ -108,6 +110,7 @@ test("many files, huge files and huge lines draw only what is on the screen", as
   await page.getByLabel("Filter files").fill("one-line");
   await ui.click("Show", ui.file("one-line.js"));
   await scrollToEnd("END");
+  await ui.shoot("long-line");
 
   await page.getByLabel("Filter files").fill("many/15");
   await page.getByRole("navigation", { name: "Files" }).getByText("1520.txt").click();

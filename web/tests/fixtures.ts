@@ -1,5 +1,6 @@
 // Gives each test a box and a `cordon ui` of its own, and fails it if the page misbehaves.
 import type { ChildProcess } from "node:child_process";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test as base, expect, type Page } from "@playwright/test";
 import { Box, world } from "./box";
@@ -53,6 +54,14 @@ export class Ui {
     await button.hover();
     await button.click();
     await this.page.mouse.move(0, 0);
+  }
+
+  /** Saves a picture of the page, if CORDON_TEST_SHOTS names a directory for them. */
+  async shoot(name: string) {
+    const directory = process.env.CORDON_TEST_SHOTS;
+    if (!directory) return;
+    await this.page.waitForTimeout(700);
+    await this.page.screenshot({ path: join(directory, `${name}.png`) });
   }
 
   /** Presses the dialog's button, and waits until its action has succeeded. */

@@ -35,6 +35,7 @@ test("files and hunks are applied, discarded and undone", async ({ box, ui }) =>
 
   await ui.click("Undo");
   await expect(ui.dialog).toContainText("long.txt");
+  await ui.shoot("undo");
   await ui.confirm("Undo the apply");
   expect(box.read("long.txt")?.match(/[a-z]+/g)).toEqual(["second"]);
 });
@@ -71,6 +72,7 @@ test("risky files and conflicts show their reason, and wait for a decision", asy
   await expect(ui.file(".vscode/tasks.json")).toBeHidden();
   await ui.click("Resolve", ui.file("both.txt"));
   await ui.dialog.getByLabel("Write conflict markers").check();
+  await ui.shoot("conflict");
   await ui.confirm("Apply 1 file");
   expect(box.read("both.txt")).toMatch(/<<<<<<<.*mine.*theirs.*>>>>>>>/s);
 });
@@ -91,6 +93,7 @@ test("the work goes to a branch, and a sync brings the user's", async ({ box, ui
   await box.host("echo mine >mine.txt");
   await ui.open("work");
   await expect(page.locator(".remarks")).toContainText("1 commit");
+  await ui.shoot("commits");
 
   await ui.click("Sync");
   await ui.confirm("Sync");
@@ -163,6 +166,7 @@ test("a live update never changes what a click applies", async ({ box, ui, page 
     await expect(ui.results.locator(".failure")).toContainText("b.txt");
     await expect(ui.file("b.txt")).toContainText("swapped");
     await expect(ui.file("b.txt")).toContainText("updated");
+    await ui.shoot("updated");
   });
 
   await test.step("a dialog keeps the version that it was opened with", async () => {

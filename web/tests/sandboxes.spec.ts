@@ -21,7 +21,7 @@ test("the overview is live, with those that need the user first", async ({ box, 
   await expect(row("asking")).toContainText("<b>Fix</b> ‹U+202E›the cart");
   await expect(row("asking")).toContainText("main");
   await expect(row("done")).toContainText("1 change+3");
-  await expect(row("serving")).toContainText(/\d+%[\d.]+ [KM]iB/);
+  await expect(row("asking")).toContainText(/\d+%[\d.]+ [KM]iB/);
   const port = row("serving").getByRole("link", { name: ":8000" });
   await expect(port).toHaveAttribute("href", (await box.cordon("publish", "serving", "auto:8000")).trim());
   await expect(port).toHaveAttribute("rel", "noopener noreferrer");
@@ -38,6 +38,7 @@ test("loading, failed, disconnected and unauthorized pages say so", async ({ box
   await box.run("work", "echo new >new.txt");
   await page.goto(ui.url.origin);
   await expect(page.getByText("This tab has no access")).toBeVisible();
+  await ui.shoot("unauthorized");
 
   await page.goto("about:blank");
   await ui.open();
@@ -46,10 +47,12 @@ test("loading, failed, disconnected and unauthorized pages say so", async ({ box
   });
   await ui.go("work");
   await expect(page.getByRole("progressbar", { name: "Loading" })).toBeVisible();
+  await ui.shoot("loading");
   const fail = await held;
   await page.route("**/changes", (route) => route.abort());
   await fail();
   await expect(page.getByText("Could not load the changes")).toBeVisible();
+  await ui.shoot("failed");
   await page.unrouteAll();
   await ui.click("Try again");
   await expect(ui.button("Apply all")).toBeEnabled();
@@ -114,6 +117,8 @@ test("the policy is in plain words, and verify runs", async ({ box, ui, page }) 
   const verification = page.getByRole("region", { name: "Verification" });
   await expect(verification).toContainText("Every promised protection held", { timeout: 200_000 });
   await expect(verification.getByText("--allow-nesting permits it").first()).toBeVisible();
+  await page.locator("summary").getByText("Sandbox").click();
+  await ui.shoot("verify");
   await verification.getByText(/^\d+ held$/).click();
   await expect(verification.getByText("files.hidden", { exact: true })).toBeVisible();
 });

@@ -1,5 +1,4 @@
-// Every screen in light, in dark and in a narrow window. CORDON_TEST_SHOTS names a directory for pictures of them.
-import { join } from "node:path";
+// Every screen in light, in dark and in a narrow window.
 import { expect, test } from "./fixtures";
 import { setScene } from "./scene";
 
@@ -25,10 +24,7 @@ test("every screen fits its window, in both themes", async ({ box, ui, page }) =
           )
           .map((element) => element.textContent);
       await expect.poll(() => page.evaluate(cutOff), `${screen}, ${name}`).toEqual([]);
-      const directory = process.env.CORDON_TEST_SHOTS;
-      if (!directory) continue;
-      await page.waitForTimeout(700);
-      await page.screenshot({ path: join(directory, `${screen}-${name}.png`) });
+      await ui.shoot(`${screen}-${name}`);
     }
   };
   const lookAtDialog = async (screen: string, key: string, text: string) => {

@@ -17,9 +17,10 @@ import { type Cursor, useScrolling } from "./scrolling";
 
 const OVERSCAN = 300;
 const FILES_AHEAD = 12;
-// What styles/diff.css puts beside the text: the list's margins, and each side's numbers and sign.
+// What styles/diff.css puts beside the text: the list's margins, and each side's sign and line numbers.
 const MARGINS = 26;
-const GUTTER = { unified: 116, split: 73 };
+const GUTTER = 28;
+const NUMBER = 44;
 
 const layout = preference("layout", ["unified", "split"]);
 const toggleLayout = () => layout.set(layout.value === "split" ? "unified" : "split");
@@ -55,7 +56,7 @@ function useShape(width: number, isAlwaysSplit: boolean): Shape {
   const narrow = useStore(isNarrow);
   const isSplit = (useStore(layout) === "split" || isAlwaysSplit) && !narrow;
   const columns = columnsIn(
-    isSplit ? (width - MARGINS) / 2 - GUTTER.split : width - MARGINS - GUTTER.unified,
+    (width - MARGINS) / (isSplit ? 2 : 1) - GUTTER - NUMBER * (isSplit || narrow ? 1 : 2),
   );
   return useMemo(() => ({ isSplit, columns }), [isSplit, columns]);
 }

@@ -39,12 +39,14 @@ export interface Shape {
 function cellsOf(hunk: Hunk, index: number): Cell[] {
   let old = 0;
   let fresh = 0;
+  // A carriage return is worth showing only where some lines have one and others do not.
+  const ending = hunk.lines.every((line) => line.endsWith("\r\n") || !line.endsWith("\n")) ? 2 : 1;
   return hunk.lines.map((line) => {
     const sign = line.charAt(0);
     const lacksNewline = !line.endsWith("\n");
     const cell: Cell = {
       sign,
-      text: line.slice(1, lacksNewline ? undefined : -1),
+      text: line.slice(1, lacksNewline ? undefined : -ending),
       offset: 0,
       source: sign === "-" ? [2 * index, old] : [2 * index + 1, fresh],
       lacksNewline,

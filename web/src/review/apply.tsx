@@ -103,7 +103,8 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
   const [force, setForce] = useState(false);
   const [resolution, setResolution] = useState<Resolution>();
   const conflicts = choice.targets.filter(({ file }) => file.conflict);
-  const isTaken = (target: Target) => (risky || !target.file.risk) && (!target.file.conflict || resolves(target, resolution));
+  const isTaken = (target: Target) =>
+    (risky || !target.file.risk) && (!target.file.conflict || resolves(target, resolution));
   const targets = choice.targets.filter(isTaken);
   const waiting = choice.targets.filter((target) => !isTaken(target));
   const taken = { ...choice, targets };
@@ -123,7 +124,8 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
       <Risks choice={choice} value={risky} onChange={setRisky} />
       {conflicts.length > 0 && (
         <Note tone="failure">
-          <p>You and the sandbox have both changed {plural(conflicts.length, "file")}.</p>
+          <p>You and the sandbox have both changed {plural(conflicts.length, "file")}:</p>
+          <ItemList items={conflicts}>{({ file }) => <Code>{file.path}</Code>}</ItemList>
           {firstConflict(marked) && (
             <pre>
               <Text multiline>{firstConflict(marked)}</Text>

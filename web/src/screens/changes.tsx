@@ -168,7 +168,12 @@ function Review({ sandbox, comparison, setComparison, changes, error }: Props) {
           {counts && <LineCounts {...totalOf(counts)} />}
           {chips}
           {(comparison.all === true || all.some((file) => file.folded !== undefined)) && (
-            <Button small kind="quiet" pressed={comparison.all === true} onClick={() => setComparison({ all: !comparison.all })}>
+            <Button
+              small
+              kind="quiet"
+              pressed={comparison.all === true}
+              onClick={() => setComparison({ all: !comparison.all })}
+            >
               List ignored files
             </Button>
           )}

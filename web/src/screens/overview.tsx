@@ -1,14 +1,13 @@
 // All of the user's sandboxes, with those that need the user first.
 import { useMemo, useRef, useState } from "preact/hooks";
 import type { Sandbox } from "../api-types";
-import { baseName, bytes, plural } from "../format";
+import { baseName, bytes, percent, plural } from "../format";
 import { neighbour, useShortcuts } from "../keys";
 import { linkTo } from "../route";
-import { Activity, Age, LineCounts, Ports } from "../widgets/badges";
-import { Icon } from "../widgets/icon";
+import { Activity, Age, LineCounts, Setting } from "../widgets/badges";
 import { Search } from "../widgets/search";
 import { Empty } from "../widgets/states";
-import { Code, Text, visible } from "../widgets/text";
+import { Code, Text } from "../widgets/text";
 import { Requests } from "./requests";
 
 export const needsUser = (sandbox: Sandbox) => sandbox.activity === "waiting" || sandbox.requests.length > 0;
@@ -21,10 +20,11 @@ const GROUPS: [title: string, has: (sandbox: Sandbox) => boolean][] = [
 ];
 
 function Usage({ usage }: Pick<Sandbox, "usage">) {
+  const [cpu, memory] = usage?.processes ? [percent(usage.cpu_percent), bytes(usage.memory_bytes)] : [];
   return (
     <>
-      <span class="cell-cpu">{usage && `${usage.cpu_percent.toFixed(0)}%`}</span>
-      <span class="cell-memory">{usage && bytes(usage.memory_bytes)}</span>
+      <span class="cell-cpu">{cpu}</span>
+      <span class="cell-memory">{memory}</span>
     </>
   );
 }
@@ -32,7 +32,7 @@ function Usage({ usage }: Pick<Sandbox, "usage">) {
 function Row({ sandbox }: { sandbox: Sandbox }) {
   // An event replaces only its own sandbox, so the other rows are not drawn again.
   return useMemo(() => {
-    const { name, workspace, agent, branch, last_prompt, changes, lines } = sandbox;
+    const { name, last_prompt, changes, lines } = sandbox;
     const isAsking = sandbox.activity === "waiting" && sandbox.requests.length === 0;
     return (
       <li class="sandbox-row" aria-label={name}>
@@ -47,23 +47,7 @@ function Row({ sandbox }: { sandbox: Sandbox }) {
             <Text>{last_prompt?.slice(0, 300).replaceAll("\n", " ") ?? ""}</Text>
           </p>
           <p class="facts">
-            <span title={visible(workspace)}>
-              <Icon name="folder" />
-              <Text kind="name">{baseName(workspace)}</Text>
-            </span>
-            {branch && (
-              <span>
-                <Icon name="branch" />
-                <Text kind="name">{branch}</Text>
-              </span>
-            )}
-            {agent && (
-              <span>
-                <Icon name="terminal" />
-                <Text kind="name">{agent}</Text>
-              </span>
-            )}
-            <Ports ports={sandbox.published} />
+            <Setting sandbox={sandbox} />
           </p>
         </div>
         <span class="cell-changes">
@@ -83,7 +67,7 @@ function Groups({ sandboxes }: { sandboxes: Sandbox[] }) {
   const titleOf = (sandbox: Sandbox) => GROUPS.find(([, has]) => has(sandbox))?.[0];
   return GROUPS.map(([title]) => {
     const members = sandboxes.filter((sandbox) => titleOf(sandbox) === title);
-    const hasUsage = members.some(({ usage }) => usage);
+    const hasUsage = members.some(({ usage }) => usage?.processes);
     return (
       members.length > 0 && (
         <section key={title} class="group" aria-label={title}>

@@ -1,11 +1,9 @@
 // One sandbox: what it is, what it waits for, and its tabs.
 import type { Sandbox } from "../api-types";
-import { baseName, bytes, number } from "../format";
+import { bytes, number, percent } from "../format";
 import { useShortcuts } from "../keys";
 import { go, linkTo, type Tab, TABS } from "../route";
-import { Activity, Ports } from "../widgets/badges";
-import { Icon } from "../widgets/icon";
-import { Text, visible } from "../widgets/text";
+import { Activity, Setting } from "../widgets/badges";
 import { ChangesScreen } from "./changes";
 import { CompareScreen } from "./compare";
 import { NetworkScreen } from "./network";
@@ -30,30 +28,14 @@ const SCREENS = {
 };
 
 function Facts({ sandbox }: { sandbox: Sandbox }) {
-  const { workspace, branch, agent, usage } = sandbox;
+  const { usage } = sandbox;
   return (
     <p class="facts">
       <Activity sandbox={sandbox} />
-      <span title={visible(workspace)}>
-        <Icon name="folder" />
-        <Text kind="name">{baseName(workspace)}</Text>
-      </span>
-      {branch && (
-        <span>
-          <Icon name="branch" />
-          <Text kind="name">{branch}</Text>
-        </span>
-      )}
-      {agent && (
-        <span>
-          <Icon name="terminal" />
-          <Text kind="name">{agent}</Text>
-        </span>
-      )}
-      <Ports ports={sandbox.published} />
-      {usage && (
+      <Setting sandbox={sandbox} />
+      {usage && usage.processes > 0 && (
         <span class="usage wide-only">
-          {usage.cpu_percent.toFixed(0)}% CPU · {bytes(usage.memory_bytes)}
+          {percent(usage.cpu_percent)} CPU · {bytes(usage.memory_bytes)}
         </span>
       )}
     </p>

@@ -123,7 +123,9 @@ function Details({ sandbox, turn, later }: { sandbox: Sandbox; turn: Turn; later
           </h2>
           <p class="facts">
             <Age since={turn.started} />
-            {turn.ended !== null && <span>took {duration(turn.ended - turn.started)}</span>}
+            {turn.ended !== null && turn.ended - turn.started >= 1 && (
+              <span>took {duration(turn.ended - turn.started)}</span>
+            )}
             {turn.git && <Tag>moved a branch</Tag>}
           </p>
         </div>

@@ -1,9 +1,10 @@
 // Small marks that several screens share.
 import type { ComponentChildren } from "preact";
 import type { PublishedPort, Sandbox } from "../api-types";
-import { duration, number } from "../format";
+import { baseName, duration, number } from "../format";
 import { useNow } from "./hooks";
-import { Icon } from "./icon";
+import { Icon, type IconName } from "./icon";
+import { Text, visible } from "./text";
 
 type Tone = "neutral" | "accent" | "success" | "warning" | "failure";
 
@@ -40,7 +41,7 @@ export function Age({ since }: { since: number }) {
   );
 }
 
-export const Ports = ({ ports }: { ports: PublishedPort[] }) => (
+const Ports = ({ ports }: { ports: PublishedPort[] }) => (
   <>
     {ports
       .filter(({ url }) => /^https?:\/\//.test(url))
@@ -50,5 +51,23 @@ export const Ports = ({ ports }: { ports: PublishedPort[] }) => (
           <Icon name="external" />
         </a>
       ))}
+  </>
+);
+
+const Fact = ({ icon, text, title }: { icon: IconName; text: string | null; title: string }) =>
+  text && (
+    <span title={visible(title)}>
+      <Icon name={icon} />
+      <Text kind="name">{text}</Text>
+    </span>
+  );
+
+/** A sandbox's project, branch, agent and published ports. */
+export const Setting = ({ sandbox: { workspace, branch, agent, published } }: { sandbox: Sandbox }) => (
+  <>
+    <Fact icon="folder" text={baseName(workspace)} title={workspace} />
+    <Fact icon="branch" text={branch} title="Branch" />
+    <Fact icon="terminal" text={agent} title="Agent" />
+    <Ports ports={published} />
   </>
 );
