@@ -20,9 +20,3 @@ export function duration(seconds: number): string {
 }
 
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
-
-/** Cordon's messages start in lower case and have no full stop, as suits a terminal. */
-export const sentence = (text: string) =>
-  text
-    .replace(/^[a-z]+(?= )/, (word) => word.charAt(0).toUpperCase() + word.slice(1))
-    .replace(/(?<=\w)$/, ".");

@@ -90,7 +90,7 @@ test("a turn shows its diff and commands, and can be rolled back or forked", asy
   expect(await box.run("work-2", "cat data.txt notes.txt")).toBe("precious\none\n");
 
   await ui.click("Roll back");
-  await expect(ui.dialog).toContainText("turn 2 and the 1 turn after it");
+  await expect(ui.dialog).toContainText("turns 2 to 3");
   await ui.confirm("Roll back");
   expect(await box.exec("work", "cat data.txt notes.txt")).toBe("precious\none\n");
   await ui.click("Undo rollback");

@@ -54,3 +54,19 @@ test("the workload gets no clipboard, link, title or markup", async ({ box, ui, 
   expect(context.pages()).toHaveLength(1);
   await expect(page).toHaveTitle("Cordon");
 });
+
+test("the page withstands sequences that the server's own emulator might let through", async ({ box, ui, page }) => {
+  const counted = ["L", "M", "S", "T", "I", "Z", "b"].map((final) => `x\x1b[2000000000${final}`).join("");
+  const output = `${counted}\x1b[2J\x1b[H\x1b]8;;http://evil.example.test/\x07link\x1b]8;;\x07 \x1b[4mcontrol\x1b[m`;
+  const events = [
+    { type: "open", id: "0" },
+    { type: "output", data: Buffer.from(output).toString("base64") },
+    { type: "end", exit_code: 0, message: null },
+  ];
+  const body = events.map((event) => `${JSON.stringify(event)}\n`).join("");
+  await page.route("**/work/terminal", (route) => route.fulfill({ body }));
+  await box.create("work");
+  await ui.open("work/terminal");
+  // xterm.js underlines a link.
+  await expect(page.locator(".xterm-rows [class*=xterm-underline]")).toHaveText(["control"]);
+});

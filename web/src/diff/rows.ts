@@ -99,11 +99,11 @@ function arrange(cells: Cell[], isSplit: boolean): (Cell | undefined)[][] {
   return isSplit ? pairs : cells.map((cell) => [cell]);
 }
 
-function partOf(cell: Cell | undefined, part: number): Cell | undefined {
-  if (!cell || (part === 0 && cell.text.length <= MAX_ROW_LENGTH)) return cell;
+function partOf(cell: Cell | undefined, part: number, length: number): Cell | undefined {
+  if (!cell || (part === 0 && cell.text.length <= length)) return cell;
   // Never between the halves of a surrogate pair.
   const boundary = (at: number) => at + Number(/[\uDC00-\uDFFF]/.test(cell.text.charAt(at)));
-  const [from, to] = [boundary(part * MAX_ROW_LENGTH), boundary((part + 1) * MAX_ROW_LENGTH)];
+  const [from, to] = [boundary(part * length), boundary((part + 1) * length)];
   if (from >= cell.text.length) return undefined;
   const lacksNewline = cell.lacksNewline && to >= cell.text.length;
   return { ...cell, text: cell.text.slice(from, to), offset: from, lacksNewline };
@@ -123,6 +123,7 @@ function widthOf({ text, lacksNewline }: Cell): number {
 }
 
 function layOut(diff: FileDiff, { isSplit, columns }: Shape): Row[] {
+  const partLength = columns * Math.ceil(MAX_ROW_LENGTH / columns);
   const rows: Row[] = [];
   let top = 0;
   const add = (content: Content, height: number) => {
@@ -133,7 +134,7 @@ function layOut(diff: FileDiff, { isSplit, columns }: Shape): Row[] {
     if (diff.hunks.length > 1 || hunk.new_start > 1) add({ kind: "hunk", index, hunk }, HUNK_HEIGHT);
     for (const line of arrange(cellsOf(hunk, index), isSplit)) {
       for (let part = 0; ; part++) {
-        const cells = line.map((cell) => partOf(cell, part));
+        const cells = line.map((cell) => partOf(cell, part, partLength));
         if (!cells.some(Boolean)) break;
         const width = Math.max(1, ...cells.map((cell) => (cell ? widthOf(cell) : 0)));
         add({ kind: "line", cells }, Math.ceil(width / columns) * LINE_HEIGHT);

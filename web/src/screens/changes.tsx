@@ -5,7 +5,7 @@ import { totalOf, useChanges, useCounts, useTreeOrder } from "../diff/changes";
 import { DiffView, LayoutButton } from "../diff/diff-view";
 import { useDiffs } from "../diff/diffs";
 import type { Actions, Target } from "../diff/file-block";
-import { number, plural, sentence } from "../format";
+import { number, plural } from "../format";
 import { useShortcuts } from "../keys";
 import { apply, ApplyDialog, BranchDialog } from "../review/apply";
 import type { Choice } from "../review/choice";
@@ -18,7 +18,7 @@ import { openDialog } from "../widgets/dialog";
 import { Icon } from "../widgets/icon";
 import { Search } from "../widgets/search";
 import { Empty, Pending } from "../widgets/states";
-import { Code, Text } from "../widgets/text";
+import { Code, Message, Text } from "../widgets/text";
 
 export function ChangesScreen({ sandbox }: { sandbox: Sandbox }) {
   const [comparison, setComparison] = useState<Comparison>({});
@@ -76,7 +76,7 @@ function Remarks({ changes: { suspect, git }, error }: { changes: Changes; error
       {error !== null && (
         <p class="failure" role="alert">
           <Icon name="alert" />
-          <Text>{`This list may be out of date. ${sentence(error)}`}</Text>
+          <Message>{`this list may be out of date: ${error}`}</Message>
         </p>
       )}
       {suspect && (

@@ -1,7 +1,7 @@
 // What the sandbox may do, and whether its protections hold.
 import { useCallback, useState } from "preact/hooks";
 import type { Policy, Sandbox, Verification } from "../api-types";
-import { number, sentence } from "../format";
+import { number } from "../format";
 import { call, messageOf } from "../server/client";
 import { useResource } from "../server/resource";
 import { Tag } from "../widgets/badges";
@@ -9,7 +9,7 @@ import { Button } from "../widgets/button";
 import { Note } from "../widgets/dialog";
 import { Icon } from "../widgets/icon";
 import { Pending } from "../widgets/states";
-import { Code, Text } from "../widgets/text";
+import { Code, Message, Text } from "../widgets/text";
 
 type Check = Verification["checks"][number];
 
@@ -81,7 +81,7 @@ function Verify({ name }: { name: string }) {
         </header>
         {error !== undefined && (
           <Note tone="failure">
-            <Text multiline>{sentence(error)}</Text>
+            <Message>{error}</Message>
           </Note>
         )}
         {result && <Checks checks={result.checks} />}

@@ -1,13 +1,12 @@
 // The agent's terminal.
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Sandbox } from "../api-types";
-import { sentence } from "../format";
 import { useShortcuts } from "../keys";
 import { messageOf } from "../server/client";
 import type { Status } from "../terminal/session";
 import { Button } from "../widgets/button";
 import { Empty, Loading } from "../widgets/states";
-import { Text } from "../widgets/text";
+import { Message } from "../widgets/text";
 
 function StatusLine({ status, reattach }: { status: Status; reattach: () => void }) {
   if (status.kind === "attached") {
@@ -15,20 +14,14 @@ function StatusLine({ status, reattach }: { status: Status; reattach: () => void
       <>
         <span class="activity working">attached</span>
         <span>
-          <kbd>i</kbd> or a click types here, and <kbd>Ctrl ]</kbd> leaves. The agent goes on when you close
-          this page.
-        </span>
+          Click or press <kbd>i</kbd> to type, <kbd>Ctrl ]</kbd> to leave.<span class="wide-only"> The agent goes on when you close this page.</span></span>
       </>
     );
   }
   return (
     <>
       <span class="activity stopped">{status.kind === "ended" ? "ended" : "detached"}</span>
-      <Text>
-        {status.kind === "ended"
-          ? sentence(status.message ?? `the command exited with status ${status.exitCode}`)
-          : ""}
-      </Text>
+      {status.kind === "ended" && <Message>{status.message ?? `the command exited with status ${status.exitCode}`}</Message>}
       <Button small onClick={reattach}>
         Attach again
       </Button>
@@ -67,7 +60,7 @@ export function TerminalScreen({ sandbox: { name } }: { sandbox: Sandbox }) {
       {status.kind === "refused" && (
         <Empty icon="terminal" title="No terminal to show">
           <p>
-            <Text multiline>{sentence(status.message)}</Text>
+            <Message>{status.message}</Message>
           </p>
           <Button onClick={reattach}>Try again</Button>
         </Empty>

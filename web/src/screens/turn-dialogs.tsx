@@ -1,7 +1,6 @@
 // Rolling back, and forking.
 import { useState } from "preact/hooks";
 import type { Turn } from "../api-types";
-import { plural } from "../format";
 import { act } from "../review/choice";
 import { call } from "../server/client";
 import { sandboxes } from "../server/live";
@@ -20,6 +19,7 @@ export function RollbackDialog({ name, turn, later }: { name: string; turn: Turn
   const paths = new Map(
     [turn, ...later].flatMap(({ files }) => files.map((file) => [file.path, file] as const)),
   );
+  const turns = later.length > 0 ? `turns ${turn.number} to ${turn.number + later.length}` : `turn ${turn.number}`;
   const run = async () => {
     const { messages } = await rollBack(name, { turn: turn.number });
     toast("success", `Rolled back to before turn ${turn.number}`, messages);
@@ -27,9 +27,7 @@ export function RollbackDialog({ name, turn, later }: { name: string; turn: Turn
   return (
     <Confirm destructive title={`Roll back to before turn ${turn.number}`} action="Roll back" run={run}>
       <p>
-        This takes back what turn {turn.number}
-        {later.length > 0 && ` and the ${plural(later.length, "turn")} after it`} did to the files in{" "}
-        <Code>{name}</Code>, and all changes since. Your own files are not touched, and the agent is not told.
+        This takes back {turns} in <Code>{name}</Code>, and every change to its files since. Your own files are not touched, and the agent is not told.
       </p>
       <ItemList items={[...paths.values()]}>
         {({ status, path }) => (

@@ -12,6 +12,12 @@ export type Status =
 
 const OSC_HYPERLINK = 8;
 const OSC_CLIPBOARD = 52;
+// xterm.js loops as often as these sequences ask, which can be two billion times: insert and delete
+// lines, scroll up and down, tab forward and back, and repeat a character.
+const COUNTED_SEQUENCES = ["L", "M", "S", "T", "I", "Z", "b"];
+const MAX_COUNT = 1000;
+// xterm.js lets the rest of the page run only between two writes.
+const WRITE_BYTES = 1024;
 const MAX_KEYS = 16_384;
 
 // Agents choose their colours for a dark terminal, so it is dark in both themes.
@@ -40,6 +46,9 @@ function createTerminal(parent: HTMLElement) {
   });
   // The workload may neither disguise a link nor touch the clipboard.
   for (const code of [OSC_HYPERLINK, OSC_CLIPBOARD]) terminal.parser.registerOscHandler(code, () => true);
+  for (const final of COUNTED_SEQUENCES) {
+    terminal.parser.registerCsiHandler({ final }, ([count]) => Number(count) > MAX_COUNT);
+  }
   // Tab and Escape belong to the agent, so the keyboard needs another way out.
   terminal.attachCustomKeyEventHandler((event) => {
     if (!event.ctrlKey || event.key !== "]") return true;
@@ -79,6 +88,14 @@ function forwardInput(terminal: Terminal, id: string, signal: AbortSignal, onFai
   });
 }
 
+/** Resolves once it is parsed, which keeps a flood of output in the server and out of this tab. */
+function write(terminal: Terminal, base64: string) {
+  const bytes = Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
+  let at = 0;
+  for (; at + WRITE_BYTES < bytes.length; at += WRITE_BYTES) terminal.write(bytes.subarray(at, at + WRITE_BYTES));
+  return new Promise<void>((resolve) => terminal.write(bytes.subarray(at), resolve));
+}
+
 async function relay(
   terminal: Terminal,
   name: string,
@@ -95,9 +112,7 @@ async function relay(
           forwardInput(terminal, event.id, signal, lose);
           report((status = { kind: "attached" }));
         } else if (event.type === "output") {
-          // Waiting for the parser keeps a flood of output in the server, not in this tab.
-          const bytes = Uint8Array.from(atob(event.data), (byte) => byte.charCodeAt(0));
-          await new Promise<void>((resolve) => terminal.write(bytes, resolve));
+          await write(terminal, event.data);
         } else if (event.type === "end") {
           terminal.options.disableStdin = true;
           report((status = { kind: "ended", exitCode: event.exit_code, message: event.message }));

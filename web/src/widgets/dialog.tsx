@@ -1,11 +1,11 @@
 // Modal dialogs. One is opened with the values that it shows, so no live update can change it.
 import { type ComponentChildren, Fragment } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { number, sentence } from "../format";
+import { number } from "../format";
 import { hasStatus, messageOf } from "../server/client";
 import { Store, useStore } from "../store";
 import { Icon } from "./icon";
-import { Text } from "./text";
+import { Message } from "./text";
 
 const shown = new Store<{ id: number; content: ComponentChildren } | null>(null);
 let lastId = 0;
@@ -76,7 +76,7 @@ export function Confirm({ title, action, run, children, destructive, disabled }:
         <div class="dialog-body">{children}</div>
         {error !== undefined && (
           <Note tone="failure">
-            <Text multiline>{sentence(messageOf(error))}</Text>
+            <Message>{messageOf(error)}</Message>
           </Note>
         )}
         <footer>

@@ -1,10 +1,9 @@
 // What a screen shows in place of its content.
 import type { ComponentChildren } from "preact";
-import { sentence } from "../format";
 import type { Resource } from "../server/resource";
 import { Button } from "./button";
 import { Icon, type IconName } from "./icon";
-import { Text } from "./text";
+import { Message } from "./text";
 
 export function Empty({
   icon,
@@ -36,7 +35,7 @@ export function Failed({ title, error, retry }: { title: string; error: string; 
   return (
     <Empty icon="alert" title={title}>
       <p role="alert">
-        <Text multiline>{sentence(error)}</Text>
+        <Message>{error}</Message>
       </p>
       <Button onClick={retry}>Try again</Button>
     </Empty>

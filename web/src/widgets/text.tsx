@@ -51,3 +51,19 @@ export function Text({ children, kind = "prose", multiline }: Props) {
 }
 
 export const Code = ({ children }: { children: string }) => <Text kind="code">{children}</Text>;
+
+/** A message of Cordon's. As suits a terminal, it starts in lower case and has commands in backticks. */
+export function Message({ children }: { children: string }) {
+  const sentence = children
+    .replace(/^[a-z]+(?= )/, (word) => word.charAt(0).toUpperCase() + word.slice(1))
+    .replace(/(?<=\w)$/, ".");
+  return (
+    <span>
+      {sentence.split(/`([^`]+)`/).map((part, index) => (
+        <Text multiline kind={index % 2 ? "code" : "prose"}>
+          {part}
+        </Text>
+      ))}
+    </span>
+  );
+}

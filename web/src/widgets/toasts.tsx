@@ -1,8 +1,7 @@
 // The results of actions, in a corner.
-import { sentence } from "../format";
 import { Store, useStore } from "../store";
 import { Icon } from "./icon";
-import { Text } from "./text";
+import { Message } from "./text";
 
 interface Toast {
   id: number;
@@ -22,7 +21,7 @@ const dismiss = (id: number) => toasts.set(toasts.value.filter((each) => each.id
 
 export function toast(tone: Toast["tone"], title: string, lines: string[] = []) {
   const id = ++lastId;
-  const others = toasts.value.filter((each) => each.title !== title);
+  const others = toasts.value.filter((each) => each.title !== title && each.tone !== "success");
   toasts.set([...others, { id, tone, title, lines }].slice(-MAX_TOASTS));
   setTimeout(() => dismiss(id), SHOWN_MS[tone]);
 }
@@ -34,10 +33,10 @@ export function Toasts() {
         <div key={id} class={`toast ${tone}`}>
           <Icon name={tone === "success" ? "check" : "alert"} />
           <div>
-            <Text multiline>{sentence(title)}</Text>
+            <Message>{title}</Message>
             {lines.slice(0, MAX_LINES).map((line) => (
               <p>
-                <Text>{line}</Text>
+                <Message>{line}</Message>
               </p>
             ))}
             {lines.length > MAX_LINES && <p>and {lines.length - MAX_LINES} more</p>}
