@@ -46,6 +46,8 @@ def check_prefix(user, prefix):
     assert all(path.stat().st_mode & 0o004 for path in prefix.rglob("*"))
     for path in ("cordon.schema.json", "profiles/codex.toml", "../zsh/site-functions/_cordon"):
         assert (prefix / "share/cordon" / path).is_file()
+    page = "libexec/cordon/ui"
+    assert sorted(os.listdir(prefix / page)) == sorted(os.listdir(BUILD / page)) != []
 
 
 def test_an_installation_works_at_any_prefix(user):
@@ -60,7 +62,7 @@ def test_the_tarball_works_anywhere_and_is_hardened(user, packages):
     prefix = user.directory(user.root / "unpacked")
     call("tar", "-xf", *packages.glob("*.tar.gz"), "--strip-components=1", "-C", prefix)
     check_prefix(user, prefix)
-    for program in [prefix / "bin/cordon", *(prefix / "libexec/cordon").iterdir()]:
+    for program in [prefix / "bin/cordon", *(prefix / "libexec/cordon").glob("cordon-*")]:
         facts = call("readelf", "--wide", "--file-header", "--segments", "--dynamic", program)
         assert re.search(r"Type: +DYN", facts) and "GNU_RELRO" in facts and "BIND_NOW" in facts
         assert re.search(r"GNU_STACK.* RW ", facts), program
@@ -70,7 +72,7 @@ def test_the_tarball_works_anywhere_and_is_hardened(user, packages):
             assert not {"2.36", "ABI_DT_RELR"} & set(needed), program
     imported = call("readelf", "--wide", "--dyn-syms", prefix / "libexec/cordon/cordon-gateway")
     assert "__stack_chk_fail" in imported and re.search(r"__\w+_chk@", imported)
-    noticed = re.findall(r"(?m)  (\S+-dev)$", (prefix / "share/doc/cordon/NOTICE").read_text())
+    noticed = re.findall(r"(?m)^  \S.*  (\S+)$", (prefix / "share/doc/cordon/NOTICE").read_text())
     assert sorted(os.listdir(prefix / "share/doc/cordon/licences")) == sorted(noticed) != []
 
 

@@ -83,7 +83,10 @@ export const test = base.extend<{ box: Box; ui: Ui }>({
     const ui = await Ui.start(box, page);
     const faults: string[] = [];
     page.on("pageerror", (error) => faults.push(error.stack ?? error.message));
-    page.on("dialog", (dialog) => faults.push(`a script opened a dialog: ${dialog.message()}`));
+    page.on("dialog", (dialog) => {
+ faults.push(`a script opened a dialog: ${dialog.message()}`);
+ void dialog.dismiss();
+});
     page.on("console", (message) => {
       if (message.type() === "error" && !message.text().startsWith("Failed to load"))
         faults.push(message.text());
