@@ -1,5 +1,6 @@
 // Gives each test a box and a `cordon ui` of its own, and fails it if the page misbehaves.
 import type { ChildProcess } from "node:child_process";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test as base, expect, type Page } from "@playwright/test";
 import { Box, world } from "./box";
@@ -55,6 +56,14 @@ export class Ui {
     await this.page.mouse.move(0, 0);
   }
 
+  /** Saves a picture of the page, if CORDON_TEST_SHOTS names a directory for them. */
+  async shoot(name: string) {
+    const directory = process.env.CORDON_TEST_SHOTS;
+    if (!directory) return;
+    await this.page.waitForTimeout(700);
+    await this.page.screenshot({ path: join(directory, `${name}.png`) });
+  }
+
   /** Presses the dialog's button, and waits until its action has succeeded. */
   async confirm(name: string | RegExp) {
     await this.button(name, this.dialog).click();
@@ -74,7 +83,10 @@ export const test = base.extend<{ box: Box; ui: Ui }>({
     const ui = await Ui.start(box, page);
     const faults: string[] = [];
     page.on("pageerror", (error) => faults.push(error.stack ?? error.message));
-    page.on("dialog", (dialog) => faults.push(`a script opened a dialog: ${dialog.message()}`));
+    page.on("dialog", (dialog) => {
+ faults.push(`a script opened a dialog: ${dialog.message()}`);
+ void dialog.dismiss();
+});
     page.on("console", (message) => {
       if (message.type() === "error" && !message.text().startsWith("Failed to load"))
         faults.push(message.text());
