@@ -19,7 +19,7 @@ LAYERS = [
     "protocol",
     "plan audit image",
     "confine",
-    "workspace",
+    "workspace screen",
     "backend/backend.h",
     "backend/engine",
     "remote",
@@ -31,9 +31,9 @@ LAYERS = [
     "runtime",
     "client remote/agent",
     "ops",
-    "verify mcp",
+    "verify mcp ssh",
     "cli serve",
-    "manual",
+    "manual ui",
 ]
 RANKS = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')

@@ -41,9 +41,11 @@ class Differ {
   explicit Differ(TreeOf tree_of, std::vector<const Change*> upcoming = {})
       : tree_of_(std::move(tree_of)), upcoming_(std::move(upcoming)) {}
 
-  // Takes the old versions from `open`, as TreeReader::open, instead.
-  void compare_with(std::function<Fd(const std::string& path)> open) {
+  // Takes the old versions from `open` instead and, if it is set, the new ones from `open_own`.
+  using Open = std::function<Fd(const std::string& path)>;  // as TreeReader::open
+  void compare_with(Open open, Open open_own = nullptr) {
     open_other_ = std::move(open);
+    open_own_ = std::move(open_own);
   }
 
   // For a text file that both versions have. Otherwise empty.
@@ -56,6 +58,10 @@ class Differ {
   // line, which git cannot apply.
   bool write_patch(const Change& change, bool with_binary, const PatchSink& sink);
   LineCounts count_lines(const Change& change);
+  // Null if either version is binary. The result is valid until the next call.
+  const std::vector<Hunk>* hunks_of(const Change& change);
+  // Both versions, whatever bytes they hold. One that is missing or over `limit` is empty.
+  TextChange bytes_of(const Change& change, size_t limit);
 
  private:
   struct Readers {
@@ -69,12 +75,11 @@ class Differ {
   // What the sandbox would be given for the old version, if that is not the host's file as it is.
   std::optional<std::string> screened_version(const Change& change);
   std::optional<std::string> screened_edit(const Change& change);
-  // Null if either version is binary. The result is valid until the next call.
-  const std::vector<Hunk>* hunks_of(const Change& change);
   void compare_batch(const Change& first);
 
   TreeOf tree_of_;
-  std::function<Fd(const std::string& path)> open_other_;
+  Open open_other_;
+  Open open_own_;
   std::vector<const Change*> upcoming_;
   size_t next_ = 0;  // no change before this index of `upcoming_` is still to come
   std::map<uint8_t, Readers> readers_;
@@ -86,5 +91,8 @@ class Differ {
 
 // Quotes a path as git does: in double quotes with C escapes if it contains an unusual byte.
 std::string quote_path(std::string_view path);
+// A change's path for listings: quoted if it has unusual bytes, with a trailing slash for a
+// directory.
+std::string listed_path(const Change& change);
 
 }  // namespace cordon::workspace
