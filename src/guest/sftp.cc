@@ -207,7 +207,7 @@ class Server {
     const auto request = static_cast<Request>(packet.number(1));
     if (request == Request::init) return greeting();
     const uint64_t id = packet.number();
-    Answer answer{};
+    Answer answer{Reply::status};
     try {
       answer = perform(request, packet);
     } catch (const Error& error) {

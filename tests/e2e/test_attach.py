@@ -244,8 +244,8 @@ def test_malformed_output_leaves_the_screen_working(user):
     code = r"""
 import os, random
 random.seed(1)
-pieces = [b"\033[", b"\033]", b"\033", b";", b";" * 40, b"9" * 12, b"?", b"\xcc\x81", b"\xff", b"\a"]
-pieces += [bytes([letter]) for letter in b"bmHrLM@PXSThl1 \n"] + ["漢".encode()]
+pieces = [b"\033[", b"\033]", b"\033", b";", b";" * 40, b"9" * 12, b"?", b"\xcc\x81", b"\xff"]
+pieces += [bytes([letter]) for letter in b"bmHrLM@PXSThl1 \a\n"] + ["漢".encode()]
 os.write(1, b"kept\r\n" + b"\n" * 30)
 os.write(1, b"".join(random.choices(pieces, k=20000)))
 os.write(1, b"\030\033cthe end\r\n")
