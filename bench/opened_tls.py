@@ -26,7 +26,8 @@ PACKAGES = 500
 TOKEN_READER = """
 import ssl, statistics, sys, time, urllib.request
 reply = urllib.request.urlopen(sys.argv[1], context=ssl._create_unverified_context())
-print(statistics.median(time.monotonic_ns() - int(line[6:]) for line in reply if line.strip()) / 1e9)
+delays = [time.monotonic_ns() - int(line[6:]) for line in reply if line.strip()]
+print(statistics.median(delays) / 1e9)
 """
 
 
@@ -82,7 +83,7 @@ def npm_ci(world: World, directory: Path, port: int, run: list[str]) -> None:
     manifest = {"name": "app", "dependencies": dict.fromkeys(integrities, "1.0.0")}
 
     def install(host: str, prefix: list[str]) -> float:
-        os.chdir(world.project(f"npm-{time.monotonic_ns()}", 0))
+        os.chdir(world.project(f"npm-{time.monotonic_ns()}", 1))
         packages: dict[str, object] = {"": manifest}
         for name, integrity in integrities.items():
             url = f"https://{host}:{port}/tarballs/{name}"
@@ -108,7 +109,7 @@ def npm_ci(world: World, directory: Path, port: int, run: list[str]) -> None:
             ]
         )
 
-    bare = ["env", f"NODE_EXTRA_CA_CERTS={directory}/server.pem"]
+    bare = ["env", f"NPM_CONFIG_CAFILE={directory}/roots.pem"]
     times = alternate(lambda: install("server.test", run), lambda: install("127.0.0.1", bare), 5)
     report_times(f"npm ci of {PACKAGES} packages", times, "bare", 1.1)
 

@@ -53,6 +53,7 @@ int sync_command(const Arguments& arguments);
 int auto_apply_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
 int undo_command(const Arguments& arguments);
+int history_command(const Arguments& arguments);
 int checkpoint_command(const Arguments& arguments);
 int rollback_command(const Arguments& arguments);
 int fork_command(const Arguments& arguments);
@@ -64,6 +65,8 @@ int gc_command(const Arguments& arguments);
 int image_command(const Arguments& arguments);
 int mcp_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
+int ui_command(const Arguments& arguments);
+int page_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 

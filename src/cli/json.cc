@@ -55,18 +55,8 @@ Json entry_of(const verify::VerifyResult& result) {
 Json list_of(const workspace::ChangeSet& set) {
   Json list = Json::array();
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    const workspace::Change& change = set.changes[index];
-    if (!workspace::is_worth_listing(set.changes, index)) continue;
-    Json entry = path_entry(workspace::shown_path(change));
-    entry.set("status", std::string(1, change.status()));
-    entry.set("before", version_of(change.before));
-    entry.set("after", version_of(change.after));
-    entry.set("git", change.git != workspace::GitRole::none);
-    entry.set("ignored", change.ignored_part != 0);
-    entry.set("risk", text_or_null(change.risk));
-    entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
-    entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
-    list.push_back(std::move(entry));
+    if (workspace::is_worth_listing(set.changes, index))
+      list.push_back(change_of(set.changes[index]));
   }
   return list;
 }
@@ -79,12 +69,6 @@ Json ref_of(const workspace::RefChange& ref) {
                 {"commits", ref.commits},
                 {"conflict", text_or_null(workspace::describe_conflict(ref))}});
   return entry;
-}
-
-Json refs_of(const workspace::ChangeSet& set) {
-  Json list = Json::array();
-  for (const workspace::RefChange& ref : set.refs) list.push_back(ref_of(ref));
-  return list;
 }
 
 Json limits_of(const plan::LimitPlan& limits) {
@@ -273,18 +257,54 @@ Json sandbox_of(const ops::SandboxInfo& info) {
              {"memory_bytes", measured.memory_bytes},
              {"processes", measured.processes}};
   }
-  return {{"name", info.name},
-          {"workspace", info.workspace},
-          {"default", info.is_default},
-          {"state", ops::state_of(info)},
-          {"changes", info.changes},
-          {"flushed", info.is_flushed},
-          {"checkpoints", info.checkpoints},
-          {"used", seconds_of(info.status.used)},
-          {"usage", usage}};
+  return {
+      {"name", info.name},
+      {"workspace", info.workspace},
+      {"default", info.is_default},
+      {"state", ops::state_of(info)},
+      {"changes", info.changes},
+      {"flushed", info.is_flushed},
+      {"checkpoints", info.checkpoints},
+      {"used", seconds_of(info.status.used)},
+      {"usage", usage},
+      {"activity", ops::name_of(info.activity)},
+      {"agent", text_or_null(info.agent)},
+      {"branch", text_or_null(info.branch)},
+      {"last_prompt", text_or_null(info.last_prompt)},
+      {"turns", info.turns},
+      {"lines",
+       info.lines ? Json{{"added", info.lines->added}, {"removed", info.lines->removed}} : Json()},
+      {"published", ports_of(info.live.value_or(ops::LiveInfo()).ports)}};
 }
 
 }  // namespace
+
+Json change_of(const workspace::Change& change) {
+  Json entry = path_entry(workspace::shown_path(change));
+  entry.set("status", std::string(1, change.status()));
+  entry.set("before", version_of(change.before));
+  entry.set("after", version_of(change.after));
+  entry.set("git", change.git != workspace::GitRole::none);
+  entry.set("ignored", change.ignored_part != 0);
+  entry.set("risk", text_or_null(change.risk));
+  entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
+  entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
+  return entry;
+}
+
+Json refs_of(const workspace::ChangeSet& set) {
+  Json list = Json::array();
+  for (const workspace::RefChange& ref : set.refs) list.push_back(ref_of(ref));
+  return list;
+}
+
+Json overview_of(const ops::SandboxInfo& info) {
+  const ops::LiveInfo live = info.live.value_or(ops::LiveInfo());
+  Json requests = Json::array();
+  for (const protocol::WaitingRequest& each : live.status.requests)
+    requests.push_back(request_of(each));
+  return sandbox_of(info).set("requests", requests);
+}
 
 // Environment variables are listed by name only, because their values may be secrets.
 std::string plan_json(const plan::Plan& plan) {
@@ -400,7 +420,8 @@ std::string undo_json(const ops::UndoResult& result, bool is_dry_run) {
   for (const auto& [status, path] : result.undone.paths)
     paths.push_back(path_entry(path).set("status", std::string(1, status)));
   const ops::PastApply apply = result.apply.value_or(ops::PastApply());
-  return document({{"name", text_or_null(apply.sandbox)},
+  return document({{"id", text_or_null(apply.id)},
+                   {"name", text_or_null(apply.sandbox)},
                    {"summary", text_or_null(apply.summary)},
                    {"undone", result.apply && result.undone.edited.empty() && !is_dry_run},
                    {"paths", paths},

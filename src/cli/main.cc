@@ -10,6 +10,7 @@
 #include "ops/ssh_config.h"
 #include "plan/layers/layers.h"
 #include "protocol/outcome.h"
+#include "protocol/page_call.h"
 #include "runtime/auto_applier.h"
 #include "sys/debug_log.h"
 #include "sys/fd.h"
@@ -65,6 +66,7 @@ int dispatch(Arguments arguments) {
     if (command.name == name) return command.perform(arguments);
   }
   if (name == runtime::kAutoApplyCommand) return auto_apply_command(arguments);
+  if (name == protocol::kPageCommand) return page_command(arguments);
   if (name == ops::kSshProxyCommand) return ssh_proxy_command(arguments);
   if (name == "__complete") {
     print(complete(arguments));

@@ -199,4 +199,10 @@ void report_sync(const ops::SyncResult& result, const std::string& name) {
                              name.empty() ? "." : name.substr(1), state::kBeforeSync));
 }
 
+void report_discard(const ops::Discarded& result) {
+  if (!result.in_use.empty())
+    print_error(fmt::format("{} stays, as a program in the sandbox has it open",
+                            first_few(result.in_use, 5)));
+}
+
 }  // namespace cordon::cli

@@ -69,6 +69,7 @@ state::Staging& Sandbox::open_staging() {
 }
 
 state::Staging& Sandbox::read_staging() {
+  open_other_ = open_own_ = nullptr;
   const bool is_idle = directory_.claim_for_edit();
   check_workspace();
   if (is_idle) return staging_.emplace(state::Staging::claimed(directory_, notify_));
@@ -140,77 +141,6 @@ const workspace::StagedTree& Sandbox::tree_of(const workspace::Change& change) {
   return staging_.value().trees()[change.tree];
 }
 
-// The refresh replaces what is dropped.
-Discarded Sandbox::discard_running(const std::vector<std::string>& paths) {
-  state::Staging& staging = open_staging();
-  hold_->pause();
-  const workspace::ChangeSet set = staging.changes();
-  const PathFilter filter(paths, workspace());
-  filter.check_all_match(set);
-  Discarded result{!set.empty()};
-  const auto is_in_use = [&](const workspace::StagedTree& tree, const std::string& path) {
-    workspace::TreeReader own(tree.files());
-    if (!tree.live()->shows_open_files || !workspace::is_open_database(own, path)) return false;
-    if (workspace::database_of(path) == path) result.in_use.push_back(path);
-    return true;
-  };
-  if (!paths.empty()) {
-    staging.revert(set, [&](const workspace::Change& change) {
-      return filter.takes_with_its_database(change) && !is_in_use(tree_of(change), change.path);
-    });
-  }
-  for (const workspace::StagedTree& tree :
-       paths.empty() ? staging.trees() : staging.trees().first(0)) {
-    std::vector<std::string> all;
-    tree.manifest().for_each_with(workspace::ManifestEntry::changed,
-                                  [&](const std::string& path, const auto& entry) {
-                                    if (!entry.staged.is_special() && !is_in_use(tree, path))
-                                      all.push_back(path);
-                                  });
-    workspace::discard_paths(tree, all);
-  }
-  for (const workspace::StagedTree& tree : staging.trees())
-    tree.manifest().header.is_surveyed = false;
-  hold_->refresh(hold_->follows() || paths.empty());
-  for (const workspace::StagedTree& tree : staging.trees())
-    tree.manifest().header.is_snapshot = !hold_->follows();
-  std::ranges::for_each(staging.trees(), &workspace::StagedTree::save);
-  state::renew_git_marks(directory_, staging.trees());
-  hold_->finish();
-  if (result.had_changes) note(audit::LogEntry("discard").add_if_set("paths", paths));
-  return result;
-}
-
-Discarded Sandbox::discard(const std::vector<std::string>& paths) {
-  const Release release(*this);
-  claim_or_hold();
-  if (hold_) return discard_running(paths);
-  if (!paths.empty()) {
-    state::Staging& staging = open_staging();
-    workspace::ChangeSet set = staging.changes();
-    const PathFilter filter(paths, workspace());
-    filter.check_all_match(set);
-    staging.revert(set, [&](const workspace::Change& change) {
-      return filter.takes_with_its_database(change);
-    });
-    note(audit::LogEntry("discard").add("paths", paths));
-    state::fill_reserve(state_.path());
-    remove_if_expired();
-    return {true};
-  }
-  // Discarding everything does not list the changes, so it works even when listing would fail.
-  state::retry_with_reserve(state_.path(),
-                            [this] { state::reclaim_subordinate_files(directory_.fd()); });
-  state::finish_rollback(directory_);
-  state::Staging& staging = staging_.emplace(directory_);
-  const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;
-  state::note_lost_run(directory_, notify_);
-  staging.clear();
-  if (had_changes) note(audit::LogEntry("discard"));
-  remove_if_expired();
-  return {had_changes};
-}
-
 std::string Sandbox::checkpoint(const std::optional<policy::SandboxName>& label) {
   const Release release(*this);
   claim_or_hold();
@@ -234,6 +164,11 @@ state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
   claim_or_hold();
   state::Staging& staging = open_staging();
   const auto live = hold_ ? std::optional(hold_->for_checkpoints()) : std::nullopt;
+  if (hold_) {
+    for (const workspace::StagedTree& tree : staging.trees())
+      tree.look({staging.status().run_started});
+    hold_->note_turn();
+  }
   state::RolledBack result =
       state::roll_back(directory_, staging, label.text(), live ? &*live : nullptr);
   if (hold_) {
@@ -248,16 +183,24 @@ state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
   return result;
 }
 
-void Sandbox::fork(const policy::SandboxName& name) {
+void Sandbox::fork(const policy::SandboxName& name, std::optional<TurnNumber> before) {
   const Release release(*this);
   claim_or_hold();
   state::Staging& staging = open_staging();
+  if (before) static_cast<void>(state::Turns(directory_).find_saved(*before));
   if (hold_) hold_->for_checkpoints().pause();
-  state::fork_sandbox(state_, directory_, staging, name, [this] {
-    if (hold_) hold_->finish();
-  });
-  const audit::LogEntry entry =
-      audit::LogEntry("fork").add("from", this->name()).add("to", name.text());
+  state::fork_sandbox(
+      state_, directory_, staging, name,
+      [this] {
+        if (hold_) hold_->finish();
+      },
+      [&](state::SandboxDirectory& fork) {
+        if (before) roll_back_fork(fork, *before);
+      });
+  const audit::LogEntry entry = audit::LogEntry("fork")
+                                    .add("from", this->name())
+                                    .add("to", name.text())
+                                    .add_if_set("turn", before.value_or(TurnNumber()).value);
   note(entry);
   if (const std::optional<state::SandboxDirectory> fork =
           state::SandboxDirectory::open(state_, name))
@@ -362,7 +305,7 @@ void settle_if_possible(state::SandboxDirectory& directory, const workspace::Not
 
 workspace::Differ Sandbox::differ(std::vector<const workspace::Change*> upcoming) {
   workspace::Differ differ(std::bind_front(&Sandbox::tree_of, this), std::move(upcoming));
-  differ.compare_with(open_other_);
+  differ.compare_with(open_other_, open_own_);
   return differ;
 }
 

@@ -9,8 +9,10 @@
 #include "audit/entry.h"
 #include "client/live.h"
 #include "ops/apply_request.h"
+#include "ops/discard_choice.h"
 #include "ops/live_hold.h"
 #include "state/staging.h"
+#include "state/turns.h"
 #include "workspace/patch.h"
 
 namespace cordon::ops {
@@ -34,6 +36,8 @@ struct Discarded {
   bool had_changes = false;
   std::vector<std::string> in_use;  // databases that stay, as the running sandbox has them open
 };
+
+using state::TurnNumber;
 
 class Sandbox {
  public:
@@ -65,6 +69,10 @@ class Sandbox {
   // use of `differ`.
   workspace::ChangeSet changes_since(const policy::SandboxName& label);
   workspace::ChangeSet changes_against(Sandbox& other);
+  // What has changed since the turn began, so its own changes are included.
+  workspace::ChangeSet changes_since(TurnNumber turn);
+  // What that turn alone changed. Use `differ` for the contents, and not `trees` or `tree_of`.
+  workspace::ChangeSet changes_of(TurnNumber turn);
   // These three are for the changes that were last returned.
   [[nodiscard]] std::span<workspace::StagedTree> trees() { return staging_.value().trees(); }
   [[nodiscard]] const workspace::StagedTree& tree_of(const workspace::Change& change);
@@ -75,10 +83,15 @@ class Sandbox {
   ApplyResult apply(const ApplyRequest& request);
   SyncResult sync(workspace::OnConflict on_conflict);
   Discarded discard(const std::vector<std::string>& paths);
+  // `choose` is called while the sandbox cannot write. If it throws, nothing is discarded.
+  Discarded discard_chosen(const ChooseDiscard& choose);
   // Returns the label, which is the next free number unless one is given.
   std::string checkpoint(const std::optional<policy::SandboxName>& label);
   state::RolledBack rollback(const policy::SandboxName& label);
-  void fork(const policy::SandboxName& name);
+  // Returns the workspace to its state before the turn. The checkpoint kBeforeRollback undoes that.
+  state::RolledBack rollback(TurnNumber turn);
+  // With `before`, the fork has the workspace as it was before that turn.
+  void fork(const policy::SandboxName& name, std::optional<TurnNumber> before = std::nullopt);
 
   // The remaining methods throw if the sandbox is running.
   // Stores the plan's image, and `options`, for later runs.
@@ -106,8 +119,12 @@ class Sandbox {
   state::Staging& open_staging();
   // Only for reading, so it needs no lock on a running sandbox.
   state::Staging& read_staging();
-  Discarded discard_running(const std::vector<std::string>& paths);
+  Discarded discard_running(const ChooseDiscard& choose);
+  Discarded discard_stopped(const ChooseDiscard& choose);
+  Discarded clear_stopped();
   void check_workspace() const;
+  workspace::ChangeSet show(state::TurnDiff diff);
+  void roll_back_fork(state::SandboxDirectory& fork, TurnNumber turn);
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(const ApplyRequest& request);
   void note(const audit::LogEntry& entry);
@@ -119,7 +136,9 @@ class Sandbox {
   std::optional<state::Staging> staging_;
   std::unique_ptr<LiveHold> hold_;
   std::unique_ptr<state::CheckpointReader> checkpoint_;
-  std::function<Fd(const std::string& path)> open_other_;  // for `differ`
+  std::optional<state::Turns> turns_;
+  workspace::Differ::Open open_other_;  // both are for `differ`
+  workspace::Differ::Open open_own_;
 };
 
 // The names of a workspace's sandboxes that hold changes.

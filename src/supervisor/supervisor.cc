@@ -100,6 +100,7 @@ const SharedTerminal& Supervisor::start_shared(std::vector<std::string> argument
 
 void Supervisor::spawn_main(message::Spawn request, std::vector<Fd> passed) {
   started_ = Clock::now();
+  turns_.note_main_command(request);
   commands_.spawn(std::move(request), std::move(passed), protocol::LiveCommand::Kind::main);
   parts_.log.commit();
   channel_.flush();
@@ -219,10 +220,12 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
     }
   }
   if (is_done()) return true;
+  turns_.watch(poller, commands_.count() > 0 && !parts_.is_for_copy);
   channel_.watch(poller);
   parts_.watchdog.watch(poller);
   parts_.follower.watch(poller, commands_.count() > 0);
   watch_signals(poller);
+  deadline = earliest(deadline, turns_.due());
   for (const auto due :
        {parts_.follower.due(), stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
     deadline = earliest(deadline, due);

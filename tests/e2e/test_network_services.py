@@ -1,9 +1,10 @@
-"""Secrets and replies as real services have them: shapes, queries, signatures, expiry and encodings."""
+"""Secrets and replies of real services: shapes, queries, signatures, expiry and encodings."""
 
 import gzip
 import hashlib
 import hmac
 import json
+import random
 import re
 import subprocess
 import zlib
@@ -111,7 +112,8 @@ def aws_signature(web, body, key):
         [web.command, path if "/s3/" in scope else quote(path), query, fields, names, digest]
     )
     key = f"AWS4{key}".encode()
-    text = f"AWS4-HMAC-SHA256\n{web.headers['X-Amz-Date']}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
+    digest = hashlib.sha256(request.encode()).hexdigest()
+    text = f"AWS4-HMAC-SHA256\n{web.headers['X-Amz-Date']}\n{scope}\n{digest}"
     for part in [*scope.split("/"), text]:
         key = hmac.digest(key, part.encode(), "sha256")
     return key.hex()
@@ -135,9 +137,8 @@ def aws(online, route, monkeypatch):
         verdicts.append(
             (is_right and web.headers["X-Amz-Security-Token"] == "made-up-session", len(body))
         )
-        web.reply(
-            json.dumps({"seen": web.headers["Authorization"]}).encode(), 200 if is_right else 403
-        )
+        seen = json.dumps({"seen": web.headers["Authorization"]}).encode()
+        web.reply(b"" if web.command == "PUT" else seen, 200 if is_right else 403)
 
     route(serve)
     monkeypatch.setattr(Web, "on_2015-03-31", serve, raising=False)
@@ -160,16 +161,19 @@ AWS += [
 
 @pytest.mark.slow
 def test_the_aws_command_works_with_no_key_inside(online, aws):
-    script = """head -c 3000000 /dev/zero > /tmp/big; aws="/usr/bin/aws --endpoint-url https://api.test"
-        $aws s3 cp --quiet /tmp/big 's3://own/a b+é.bin'
-        $aws lambda invoke --function-name arn:f --qualifier 2 --payload e30= /tmp/out > /dev/null; cat /tmp/out; env"""
+    script = """head -c 3000000 /dev/zero > /tmp/big;
+        aws="/usr/bin/aws --endpoint-url https://api.test"
+        $aws s3 cp --only-show-errors /tmp/big 's3://own/a b+é.bin'
+        $aws lambda invoke --function-name arn:f --qualifier 2 --payload e30= /tmp/out > /dev/null;
+        cat /tmp/out; env"""
     result = online.run(script, *AWS)
     assert aws == [(True, 3000000), (True, 2)], result.err
     assert not re.search("7f3a9c|MADEUP|made-up-session|Signature=[0-9a-f]{64}", result.ok())
 
 
 def test_only_a_signature_made_with_the_placeholder_is_replaced(online, internet, aws):
-    curl = 'curl -sS --aws-sigv4 aws:amz:r:sts -H "X-Amz-Security-Token: $AWS_SESSION_TOKEN" -d abc https://api.test/own'
+    curl = 'curl -sS --aws-sigv4 aws:amz:r:sts -H "X-Amz-Security-Token: $AWS_SESSION_TOKEN" '
+    curl += "-d abc https://api.test/own"
     script = (
         f'{curl} -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" -H "Transfer-Encoding: chunked"'
     )
@@ -250,7 +254,8 @@ def test_a_compressed_reply_is_decoded_and_scrubbed(keyed, route, encoding):
         web.reply(body[: -3 if "cut" in web.path else None], Content_Encoding=encoding)
 
     route(serve)
-    script = f"{CURL} --compressed https://api.test/own https://api.test/own; {CURL} -0 https://api.test/own"
+    script = f"{CURL} --compressed https://api.test/own https://api.test/own; "
+    script += f"{CURL} -0 https://api.test/own"
     said = keyed.run(script, *SECRET).ok()
     assert len(said) == 3 * ((8 << 20) + 2 * len(VALUE)) and "7f3a9c" not in said
     assert keyed.run(f"{CURL} https://api.test/own/cut > /dev/null", *SECRET).status != 0
@@ -279,3 +284,52 @@ def test_a_reply_that_browsers_accept_passes(user, internet, curl, reply, passes
     with tcp_server(lambda peer: (read_head(peer), peer.sendall(reply))) as port:
         said = user.run(f"{curl} http://api.test:{port}/", "--allow", "api.test:*").ok()
     assert (said == "ok") == passes and (passes or "refused" in said)
+
+
+STORED = {"ETag": '"1"', "Last_Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "br", "zstd"])
+def test_a_file_that_is_stored_compressed_keeps_its_bytes_but_no_secret(keyed, route, encoding):
+    text = random.Random(1).randbytes(1 << 20).hex().encode()
+    encode = gzip.compress if encoding == "gzip" else ENCODERS[encoding]
+    clean = encode(text)
+
+    def serve(web):
+        body = encode(text + b" " + web.key + text) if "key" in web.path else clean
+        web.reply(body, 206 if "range" in web.path else 200, Content_Encoding=encoding, **STORED)
+
+    route(serve)
+    said = keyed.run(f"{CURL} https://api.test/own https://api.test/own/range", *SECRET)
+    assert said.data == clean * 2
+    cut = keyed.run(f"{CURL} --compressed https://api.test/own/key", *SECRET)
+    assert cut.status != 0 and "holds a secret" in cut.err and text.startswith(cut.data)
+
+
+@pytest.mark.parametrize(
+    "kind", ["grpc", "grpc;charset=utf-8", "grpc-web+proto", "connect+json", "grpc-web-text"]
+)
+def test_a_compressed_message_is_scrubbed_in_each_protocol_with_grpcs_frames(keyed, route, kind):
+    def serve(web):
+        message = gzip.compress(web.key)
+        body = b"\3" + len(message).to_bytes(4, "big") + message
+        web.reply(body, Content_Type=f"application/{kind}", Grpc_Encoding="gzip")
+
+    route(serve)
+    said = keyed.run(f"{CURL} https://api.test/own", *SECRET).data
+    start = b"\2" + len(VALUE).to_bytes(4, "big") + b"cordon-KEY"
+    assert b"cannot be checked" in said if "text" in kind else said.startswith(start)
+
+
+def test_a_redirect_keeps_a_querys_secret_usable(keyed, internet, route):
+    route(lambda web: web.reply(b"", 302, Location="/next?" + web.path.split("?")[1]))
+    flags = (*SECRET, "--secret-in", "KEY=query:key")
+    script = 'curl -fsSL "https://api.test/own/?key=$KEY"'
+    keyed.run(script, *flags, env={"KEY": VALUE + "-longer-than-its-placeholder"}).ok()
+    assert internet.requests[1][2] == internet.requests[0][2].replace("/own/", "/next")
+
+
+def test_a_commands_secret_is_fetched_again_when_grpc_refuses_it(online, internet, route):
+    route(lambda web: web.reply(b"", Grpc_Status="16"))
+    online.run(f"{CURL} https://api.test/own https://api.test/own", *SECRET, *counting(online)).ok()
+    assert [each["Authorization"][-1] for each in internet.headers] == ["1", "2"]
