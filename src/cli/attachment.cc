@@ -1,11 +1,14 @@
 #include "cli/attachment.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "client/job.h"
 #include "screen/sequences.h"
+#include "sys/poller.h"
+#include "sys/signals.h"
 
 namespace cordon::cli {
 namespace {
@@ -17,6 +20,21 @@ std::string without_colours(std::string_view output) {
   });
   return text;
 }
+
+// Users leave an agent by pressing Ctrl-C again and again. One too many must not cost the summary,
+// so that key is dropped while this object lives.
+class DroppedInterrupts {
+ public:
+  DroppedInterrupts() = default;
+  DroppedInterrupts(const DroppedInterrupts&) = delete;
+  DroppedInterrupts& operator=(const DroppedInterrupts&) = delete;
+  ~DroppedInterrupts() {
+    while (queue_.next()) continue;
+  }
+
+ private:
+  SignalQueue queue_{{SIGINT}};
+};
 
 int show_ended_run(const ops::Sandbox& sandbox, FdRef record) {
   const std::optional<state::RunEnding> ending = state::await_run_ending(record);
@@ -51,6 +69,8 @@ int attach_terminal(const ops::Sandbox& sandbox, supervisor::Session::Role role)
   }
   if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0)
     fail("{} is running, and attaching to it needs a terminal", sandbox.name());
+  const Fd supervisor(syscall(SYS_pidfd_open, live->supervisor(), 0));
+  std::optional<DroppedInterrupts> interrupts(std::in_place);
   client::ExecResult result;
   try {
     result = live->attach(role, print_notice);
@@ -64,9 +84,13 @@ int attach_terminal(const ops::Sandbox& sandbox, supervisor::Session::Role role)
                              sandbox.name()));
     return 0;
   }
+  // A long wait, as for an upload, can be interrupted after all.
+  if (record && (!supervisor || !wait_readable(supervisor, std::chrono::seconds(5))))
+    interrupts.reset();
   const std::optional<state::RunEnding> ending =
       record ? state::await_run_ending(record) : std::nullopt;
   const int status = print_ending(ending.value_or(state::RunEnding{result.outcome}));
+  interrupts.reset();
   pass_on_interrupt(result.outcome.interrupt);
   return status;
 }

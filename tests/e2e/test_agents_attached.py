@@ -82,5 +82,5 @@ def test_the_agent_survives_a_closed_terminal(
     time.sleep(0.5)
     second.press("Enter")
     wait_until(lambda: any(b"Another-prompt" in body for body in model.bodies))
-    answer_until(second, {"": ["C-c", "C-c"]}, lambda: "cordon apply" in second.text())
+    answer_until(second, {"": ["C-c", "C-c"]}, lambda: "cordon apply" in second.history())
     assert user.changes() == ["A\tlate.txt"]

@@ -3,12 +3,14 @@
 import json
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import pexpect
 import pytest
 from box import PYTHON, descendants, process_state, wait_until
+from images import import_busybox
 
 ECHO = 'while read -r line; do echo "got:$line:$(stty size)"; done'
 # Asks where the cursor is at each "?", and prints every other thing that it reads.
@@ -187,6 +189,14 @@ def test_auto_apply_goes_on_while_detached(user):
     assert "applied" in result.err
 
 
+def test_a_detached_shell_on_an_image(user, window):
+    user.cordon("run", "--detach", *import_busybox(user)).ok()
+    screen = window(user)
+    screen.cordon("attach")
+    screen.enter("cat /etc/os-release; exit 8")
+    screen.wait_for("ID=test", "status=8.")
+
+
 def test_a_limit_ends_a_detached_command(user):
     name = detached(user, "echo working; sleep 600", "--timeout", "1s")
     wait_until(lambda: not is_running(user, name))
@@ -324,6 +334,17 @@ def test_sigterm_reaches_the_agent_only_through_its_starter(box, agent, is_start
         screen.kill(signal.SIGTERM)
         screen.expect(pexpect.EOF)
     assert [each["state"] == "running" for each in box.listed().values()] == [not is_starter]
+
+
+def test_one_ctrl_c_too_many_does_not_cost_the_summary(user):
+    many = "mkdir many; cd many; seq 1000 | xargs touch"
+    detached(user, f"{many}; trap 'exit 0' INT; echo ready; read x")
+    with user.terminal([user.program, "attach"]) as screen:
+        screen.expect("ready")
+        while screen.expect(["cordon apply", pexpect.TIMEOUT], timeout=0) != 0:
+            # The key itself would also make the kernel discard unread output.
+            os.kill(screen.pid, signal.SIGINT)
+            time.sleep(0.002)
 
 
 def test_a_brief_agent_loses_no_output(box, agent):

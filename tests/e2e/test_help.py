@@ -10,7 +10,7 @@ SCRIPTS = REPOSITORY / "packaging/completions"
 
 
 def commands(box):
-    listed = re.findall(r"(?m)^  (\w+) ", box.cordon("--help").ok())
+    listed = re.findall(r"(?m)^  ([\w-]+) ", box.cordon("--help").ok())
     assert "run" in listed
     return [[name] for name in listed] + [["image", verb] for verb in offers(box, "image", "")]
 
