@@ -8,7 +8,7 @@ import subprocess
 from harness import World, note, report, seconds
 from tree import each_project, fresh_state, small_source
 
-ROUNDS = 15
+ROUNDS = 11
 SANDBOXES = 200
 # Each turn rewrites 20 files. The tool follows the prompt at once, as if the model took no time,
 # so the whole checkpoint counts. A user's next prompt comes `pause` seconds after the last turn.

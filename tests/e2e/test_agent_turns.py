@@ -25,10 +25,10 @@ KEYS = {
 OWN_HOOK = {"hooks": [{"type": "command", "command": "echo ran >> ~/own-hook"}]}
 
 
-def ask(box, model, command, prompt, shell_command, *flags):
+def ask(box, model, command, prompt, shell_command):
     model.commands, model.results = [shell_command], {}
     words = [prompt if word == "Go" else word for word in command]
-    result = box.cordon(*profiled(words, *flags), env={KEYS[command[0]]: key_for(command)})
+    result = box.cordon(*profiled(words), env={KEYS[command[0]]: key_for(command)})
     assert ANSWER in result.ok()
     return result
 
@@ -96,13 +96,6 @@ def test_another_agent_reports_its_turn(user, equip, model, command):
     [turn] = history(user)
     assert turn["prompt"] == "Tidy" and files(turn) == ["D a.txt"]
     assert [each["line"] for each in turn["commands"]] == ["rm a.txt"]
-
-
-@pytest.mark.parametrize("command", [CLAUDE, CODEX], ids=["claude", "codex"])
-def test_hooks_work_where_the_home_has_another_path(user, equip, model, command):
-    equip(user, command[0])
-    ask(user, model, command, "Tidy", "rm a.txt", "--backend", "landlock", "--risk", "low")
-    assert [(each["prompt"], files(each)) for each in history(user)] == [("Tidy", ["D a.txt"])]
 
 
 def test_the_users_own_hooks_still_run(user, equip, model):

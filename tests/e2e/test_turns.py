@@ -206,7 +206,9 @@ def test_a_rollback_keeps_your_own_edits_and_makes_builds_run(user):
     user.init_git()
     build = "make -s; mkdir modules; touch modules/x"
     agent(
-        user, turn("one", "echo 1 > a.txt; make -s"), turn("two", "sleep .02; echo 2 > a.txt", build)
+        user,
+        turn("one", "echo 1 > a.txt; make -s"),
+        turn("two", "sleep .02; echo 2 > a.txt", build),
     )
     assert [files(each) for each in history(user)] == [["M a.txt"], ["M a.txt"]]
     user.write("src/b.txt", "mine\n")
