@@ -8,6 +8,7 @@ import pytest
 from box import UNUSED_ID, descendants, process_state, wait_until
 from images import Layout, busybox, file, directory, tar
 from test_running_images import with_libraries
+from test_turns import agent, files, history, turn
 
 pytestmark = pytest.mark.uid_matters
 
@@ -169,3 +170,10 @@ def test_there_is_one_id_where_more_could_do_harm_or_are_not_granted(box):
 def test_an_id_range_that_the_host_refuses_is_said_and_done_without(box):
     result = box.host(f"setpriv --no-new-privs $CORDON run {' '.join(ROOT)} id -u")
     assert result.ok() == "0\n" and "root has one id" in result.err
+
+
+def test_a_turn_keeps_the_files_of_another_user(box):
+    agent(box, turn("one", LOCKED.format("d")), turn("two", "rm -r d"), flags=ROOT)
+    assert [files(each) for each in history(box)] == [["A d/f"], ["D d/f"]]
+    box.cordon("rollback", ".", "@2").ok()
+    assert box.run("cat d/f", *ROOT).ok() == "x\n" and not subordinate_files(box)

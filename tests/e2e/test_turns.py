@@ -415,3 +415,10 @@ def test_ls_on_a_program_without_hooks(user):
     with user.live(f"rm .git/HEAD; mkfifo .git/HEAD; {busy} :", "kill $!"):
         wait_until(lambda: only_sandbox(user)["activity"] == "working")
         assert only_sandbox(user)["agent"] == "sh"
+
+
+def test_a_detached_run_has_turns(user):
+    user.cordon("run", "--detach", *HOOKS, "--", "sh", "-ec", PRELUDE + "".join(THREE_TURNS)).ok()
+    await_turns(user, 3)
+    wait_until(lambda: only_sandbox(user)["activity"] == "stopped")
+    assert only_sandbox(user)["agent"] == "sh" and files(history(user)[2]) == ["M a.txt"]
