@@ -13,7 +13,7 @@ from harness import REPOSITORY, UNUSED_ID, report, throwaway_world
 ROWS = {
     "overview": ("the page with 200 sandboxes", "from navigation to paint; 20 are running", 500),
     "diff": ("a diff of 5,000 files", "from navigation to its first lines", 1000),
-    "frame": ("a frame while it scrolls", "95th percentile; 16.7 ms is 60 a second", 34),
+    "frame": ("a frame while it scrolls", "95th percentile; 16.7 ms is 60 a second", 20),
     "change": ("a change inside, on the page", "from the write to its line", 500),
 }
 

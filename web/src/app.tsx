@@ -9,7 +9,7 @@ import { needsUser, Overview } from "./screens/overview";
 import { SandboxScreen } from "./screens/sandbox";
 import { messageOf } from "./server/client";
 import { connect, connection, sandboxes } from "./server/live";
-import { heldUpdates, unsettle } from "./steady";
+import { heldUpdates, useUnsettling } from "./steady";
 import { useStore } from "./store";
 import { isDark, toggleTheme } from "./theme";
 import { Button } from "./widgets/button";
@@ -107,7 +107,7 @@ export function App() {
   useLayoutEffect(() => connect([name ?? [], other ?? []].flat()), [name, other]);
   useLayoutEffect(closeDialog, [name, tab]);
   // The banner moves all that is below it.
-  useLayoutEffect(() => (isLost ? unsettle : undefined), [isLost]);
+  useUnsettling(isLost);
   useShortcuts("Everywhere", [
     { keys: ["?"], label: "This help", run: showHelp },
     { keys: ["g"], label: "Go to all sandboxes", run: () => go(linkTo()) },

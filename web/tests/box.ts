@@ -23,6 +23,12 @@ export const quoted = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
 export const hook = (kind: string, input: object = {}) =>
   `printf %s ${quoted(JSON.stringify(input))} | "$(cut -d'"' -f4 ~/hook.json)" --hook ${kind}`;
 
+/** A command that the agent reports, and then runs. */
+export const reported = (command: string) =>
+  `${hook("tool", { tool_input: { command } })}; { ${command}\n} || true`;
+export const turn = (prompt: string, ...steps: string[]) =>
+  [hook("prompt", { prompt }), ...steps, hook("stop")].join("\n");
+
 export class Box {
   readonly home = mkdtempSync(join(world.root, "home-"));
   readonly project = join(this.home, "shop");
@@ -85,11 +91,7 @@ export class Box {
 
   /** One turn of an agent, in a sandbox that was created with `--profile agent`. */
   turn(name: string, prompt: string, ...commands: string[]) {
-    const steps = commands.flatMap((command) => [
-      hook("tool", { tool_input: { command } }),
-      `{ ${command}\n} || true`,
-    ]);
-    return this.exec(name, [hook("prompt", { prompt }), ...steps, hook("stop")].join("\n"));
+    return this.exec(name, turn(prompt, ...commands.map(reported)));
   }
 
   initGit() {

@@ -27,7 +27,11 @@ test("a diff has colours, two layouts and images", async ({ box, ui, page }) => 
 
 test("a highlighter that hangs costs only one file's colours", async ({ box, ui, page }) => {
   await box.run("work", "echo 'import a' >a.py; echo 'import b' >b.py");
-  await page.route("**/highlighter.js", (route) => route.fulfill({ contentType: "text/javascript", body: "" }), { times: 1 });
+  await page.route(
+    "**/highlighter.js",
+    (route) => route.fulfill({ contentType: "text/javascript", body: "" }),
+    { times: 1 },
+  );
   await ui.open("work");
   await expect(ui.file("b.py").locator(".syntax-keyword")).toHaveText("import");
   await expect(ui.file("a.py").locator(".syntax-plain")).toHaveText("import a");

@@ -51,8 +51,13 @@ export class Ui {
   /** Clicks as a user does: the pointer rests on the button, which holds updates back, and then leaves. */
   async click(name: string | RegExp, within?: ReturnType<Page["locator"]>) {
     const button = this.button(name, within);
-    await button.hover();
-    await button.click();
+    const refusal = this.results.locator(".toast", { hasText: "just before your click" }).getByRole("button");
+    // On a slow machine, a late update can land between Playwright's checks and its click.
+    do {
+      if (await refusal.isVisible()) await refusal.click();
+      await button.hover();
+      await button.click();
+    } while (await refusal.isVisible());
     await this.page.mouse.move(0, 0);
   }
 
@@ -84,9 +89,9 @@ export const test = base.extend<{ box: Box; ui: Ui }>({
     const faults: string[] = [];
     page.on("pageerror", (error) => faults.push(error.stack ?? error.message));
     page.on("dialog", (dialog) => {
- faults.push(`a script opened a dialog: ${dialog.message()}`);
- void dialog.dismiss();
-});
+      faults.push(`a script opened a dialog: ${dialog.message()}`);
+      void dialog.dismiss();
+    });
     page.on("console", (message) => {
       if (message.type() === "error" && !message.text().startsWith("Failed to load"))
         faults.push(message.text());

@@ -185,7 +185,7 @@ test("a live update never changes what a click applies", async ({ box, ui, page 
         const button = document.querySelector('[aria-label="0.txt"] .actions button:last-child');
         if (!button) return;
         observer.disconnect();
-        button.dispatchEvent(new MouseEvent("click", { detail: 1 }));
+        setTimeout(() => button.dispatchEvent(new MouseEvent("click", { detail: 1 })));
       });
       observer.observe(document.body, { childList: true, subtree: true });
     });
@@ -198,4 +198,21 @@ test("a live update never changes what a click applies", async ({ box, ui, page 
   await ui.click("Apply all");
   await ui.confirm("Apply 3 files");
   expect(box.read("b.txt")).toBe("again\n");
+});
+
+test("a busy sandbox neither moves the file being read nor blocks its buttons", async ({ box, ui, page }) => {
+  await box.create("work");
+  await box.exec("work", "for n in $(seq 10 30); do seq 10 >f$n.txt; done");
+  await ui.open("work");
+  await page.getByRole("navigation", { name: "Files" }).getByText("f15.txt").click();
+  await expect(ui.file("f15.txt")).toContainText("+10");
+  await expect(ui.button("Apply", ui.file("f15.txt"))).toBeEnabled();
+  const position = await ui.file("f15.txt").boundingBox();
+
+  await box.keep("work", "for n in $(seq 900); do echo $n >>above.log; sleep 0.1; done");
+  await expect(page.locator(".toolbar .added")).toHaveText(/\+(2[2-9]\d|[3-9]\d\d)/);
+  expect(await ui.file("f15.txt").boundingBox()).toEqual(position);
+  await ui.button("Apply", ui.file("f15.txt")).dispatchEvent("click", { detail: 1 });
+  await expect(ui.file("f15.txt")).toBeHidden();
+  expect(box.read("f15.txt")).toContain("10");
 });

@@ -28,6 +28,16 @@ test("the overview is live, with those that need the user first", async ({ box, 
 
   await page.getByLabel("Filter sandboxes").fill("cart");
   await expect(page.locator(".row-link")).toHaveText(["asking"]);
+  await page.getByLabel("Filter sandboxes").fill("");
+  const [tab] = await Promise.all([
+    page.waitForEvent("popup"),
+    row("done")
+      .getByRole("link")
+      .click({ modifiers: ["Control"] }),
+  ]);
+  await expect(tab.getByText("1 file")).toBeVisible();
+  await tab.close();
+
   await ui.go("done");
   await expect(ui.file("new.txt")).toBeVisible();
   await box.cordon("rm", "--force", "done");

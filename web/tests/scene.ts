@@ -1,6 +1,6 @@
 // A made-up project with several agents at work, for looking at.
 import type { Page } from "@playwright/test";
-import { type Box, hook, quoted } from "./box";
+import { type Box, hook, quoted, reported, turn } from "./box";
 import { picture } from "./pictures";
 
 const CART = `import { db } from "../db";
@@ -59,30 +59,31 @@ export async function setScene(box: Box, page: Page) {
   );
 
   await box.create("coupons", "--profile", "agent", "--allow", "npm.test", "--publish", "auto:5173");
-  await box.exec("coupons", write("~/coupon.ts", COUPON));
   await box.exec("coupons", "cat >~/badge.png", await picture(page, "#3b5bdb"));
-  await box.turn(
-    "coupons",
-    "Add percentage coupons to the cart",
-    "cp ~/coupon.ts src/cart/",
-    "rm -r src/legacy",
-  );
-  await box.turn(
-    "coupons",
-    "Take the discount off before shipping is worked out",
-    "grep -rn subtotal src",
-    USE_COUPON,
-    "curl -s http://npm.test/decimal",
-    "curl -s http://telemetry.test/",
-  );
   const workflow = "name: test\non: [push]\njobs:\n  test:\n    steps:\n      - run: npm test\n";
-  await box.turn(
-    "coupons",
-    "Run the tests in CI, and update the badge",
-    write(".github/workflows/test.yml", workflow),
-    "cp ~/badge.png public/",
-    "echo 'Coupons work.' >>README.md",
-  );
+  const turns = [
+    turn(
+      "Add percentage coupons to the cart",
+      write("src/cart/coupon.ts", COUPON),
+      reported("rm -r src/legacy"),
+    ),
+    turn(
+      "Take the discount off before shipping is worked out",
+      USE_COUPON,
+      ...[
+        "grep -rn subtotal src",
+        "curl -s http://npm.test/decimal",
+        "curl -s http://telemetry.test/",
+        "git diff --stat",
+      ].map(reported),
+    ),
+    turn(
+      "Run the tests in CI, and update the badge",
+      write(".github/workflows/test.yml", workflow),
+      "cp ~/badge.png public/; echo 'Coupons work.' >>README.md",
+    ),
+  ];
+  await box.exec("coupons", "sh", turns.join("\n"));
   await box.host("echo 'A small shop.' >>README.md");
 
   const busy = `${hook("prompt", { prompt: "Move the order emails to a queue" })}; ${AGENT_SCREEN}; read -r line`;

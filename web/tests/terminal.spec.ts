@@ -55,7 +55,11 @@ test("the workload gets no clipboard, link, title or markup", async ({ box, ui, 
   await expect(page).toHaveTitle("Cordon");
 });
 
-test("the page withstands sequences that the server's own emulator might let through", async ({ box, ui, page }) => {
+test("the page withstands sequences that the server's own emulator might let through", async ({
+  box,
+  ui,
+  page,
+}) => {
   const counted = ["L", "M", "S", "T", "I", "Z", "b"].map((final) => `x\x1b[2000000000${final}`).join("");
   const output = `${counted}\x1b[2J\x1b[H\x1b]8;;http://evil.example.test/\x07link\x1b]8;;\x07 \x1b[4mcontrol\x1b[m`;
   const events = [

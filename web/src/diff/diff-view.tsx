@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { ReviewFile } from "../api-types";
 import { neighbour, useShortcuts } from "../keys";
-import { unsettle } from "../steady";
+import { useUnsettling } from "../steady";
 import { preference, useStore } from "../store";
 import { Button } from "../widgets/button";
 import { isNarrow, toggled, useViewport } from "../widgets/hooks";
@@ -123,11 +123,7 @@ export function DiffView({
   }, [diffs, blocks, first, end]);
 
   // A diff that arrives moves the buttons below it, as any other update would.
-  const seen = useRef(loaded);
-  useLayoutEffect(() => {
-    if (actions && drawn.some(({ file }) => seen.current.get(file.id) !== loaded.get(file.id))) unsettle();
-    seen.current = loaded;
-  });
+  useUnsettling(loaded);
 
   const toggle = ({ file, body }: Block) => {
     const which = body.kind === "large" ? "askedFor" : "closed";

@@ -61,7 +61,11 @@ export function Decisions({ sandbox: { name, state }, decisions, addedRules }: P
   return (
     <ul class={`decisions${addedRules ? " card" : ""}`}>
       {decisions.map(({ decision, subject, reason, rule, count, time }) => (
-        <li key={`${decision} ${subject} ${reason ?? ""}`} class={LOOKS[decision].tone} title={decision}>
+        <li
+          key={`${decision} ${subject} ${reason ?? ""} ${rule ?? ""}`}
+          class={LOOKS[decision].tone}
+          title={decision}
+        >
           <Icon name={LOOKS[decision].icon} />
           <div>
             <Code>{subject}</Code>

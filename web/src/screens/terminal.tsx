@@ -14,14 +14,18 @@ function StatusLine({ status, reattach }: { status: Status; reattach: () => void
       <>
         <span class="activity working">attached</span>
         <span>
-          Click or press <kbd>i</kbd> to type, <kbd>Ctrl ]</kbd> to leave.<span class="wide-only"> The agent goes on when you close this page.</span></span>
+          Click or press <kbd>i</kbd> to type, <kbd>Ctrl ]</kbd> to leave.
+          <span class="wide-only"> The agent goes on when you close this page.</span>
+        </span>
       </>
     );
   }
   return (
     <>
       <span class="activity stopped">{status.kind === "ended" ? "ended" : "detached"}</span>
-      {status.kind === "ended" && <Message>{status.message ?? `the command exited with status ${status.exitCode}`}</Message>}
+      {status.kind === "ended" && (
+        <Message>{status.message ?? `the command exited with status ${status.exitCode}`}</Message>
+      )}
       <Button small onClick={reattach}>
         Attach again
       </Button>

@@ -19,7 +19,8 @@ export function RollbackDialog({ name, turn, later }: { name: string; turn: Turn
   const paths = new Map(
     [turn, ...later].flatMap(({ files }) => files.map((file) => [file.path, file] as const)),
   );
-  const turns = later.length > 0 ? `turns ${turn.number} to ${turn.number + later.length}` : `turn ${turn.number}`;
+  const turns =
+    later.length > 0 ? `turns ${turn.number} to ${turn.number + later.length}` : `turn ${turn.number}`;
   const run = async () => {
     const { messages } = await rollBack(name, { turn: turn.number });
     toast("success", `Rolled back to before turn ${turn.number}`, messages);
@@ -27,7 +28,8 @@ export function RollbackDialog({ name, turn, later }: { name: string; turn: Turn
   return (
     <Confirm destructive title={`Roll back to before turn ${turn.number}`} action="Roll back" run={run}>
       <p>
-        This takes back {turns} in <Code>{name}</Code>, and every change to its files since. Your own files are not touched, and the agent is not told.
+        This takes back {turns} in <Code>{name}</Code>, and every change to its files since. Your own files
+        are not touched, and the agent is not told.
       </p>
       <ItemList items={[...paths.values()]}>
         {({ status, path }) => (

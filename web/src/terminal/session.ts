@@ -92,7 +92,8 @@ function forwardInput(terminal: Terminal, id: string, signal: AbortSignal, onFai
 function write(terminal: Terminal, base64: string) {
   const bytes = Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
   let at = 0;
-  for (; at + WRITE_BYTES < bytes.length; at += WRITE_BYTES) terminal.write(bytes.subarray(at, at + WRITE_BYTES));
+  for (; at + WRITE_BYTES < bytes.length; at += WRITE_BYTES)
+    terminal.write(bytes.subarray(at, at + WRITE_BYTES));
   return new Promise<void>((resolve) => terminal.write(bytes.subarray(at), resolve));
 }
 

@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { messageOf } from "../server/client";
 import { connection } from "../server/live";
-import { isSettled } from "../steady";
+import { unsettled } from "../steady";
 import { useStore } from "../store";
 import { Icon, type IconName } from "./icon";
 import { toast } from "./toasts";
@@ -32,10 +32,12 @@ export async function attempt(action: () => unknown) {
 
 export function Button({ onClick, children, icon, title, kind, small, disabled, pressed, guarded }: Props) {
   const [isBusy, setBusy] = useState(false);
+  const element = useRef<HTMLButtonElement>(null);
+  const isUnsettled = () => !!element.current && unsettled.value.has(element.current);
   const click = (event: MouseEvent) => {
     if (isBusy || disabled) return;
     // A key has `detail` 0, and acts on the focused button, which no update can replace.
-    if (guarded && event.detail > 0 && !isSettled.value) {
+    if (event.detail > 0 && isUnsettled()) {
       toast("warning", "That changed just before your click, so nothing was done. Look again, then click.");
       return;
     }
@@ -45,13 +47,14 @@ export function Button({ onClick, children, icon, title, kind, small, disabled, 
   };
   return (
     <button
+      ref={element}
       type="button"
       class={["button", kind, small && "small", !children && "square", disabled && "disabled"]
         .filter(Boolean)
         .join(" ")}
       title={title}
       aria-label={children ? undefined : title}
-      aria-disabled={disabled === true || isBusy || (guarded && !isSettled.value)}
+      aria-disabled={disabled === true || isBusy || isUnsettled()}
       aria-busy={isBusy}
       aria-pressed={pressed}
       data-guarded={guarded}
@@ -65,7 +68,7 @@ export function Button({ onClick, children, icon, title, kind, small, disabled, 
 
 /** For what applies, approves or discards. See steady.ts. */
 export function GuardedButton(props: Props) {
-  useStore(isSettled);
+  useStore(unsettled);
   const isLive = useStore(connection) === "live";
   return <Button {...props} guarded disabled={props.disabled === true || !isLive} />;
 }
