@@ -8,6 +8,7 @@
 #include "cli/review.h"
 #include "cli/summary.h"
 #include "ops/apply_choice.h"
+#include "workspace/git/unshown.h"
 
 namespace cordon::cli {
 namespace {
@@ -18,7 +19,9 @@ using workspace::Conflict;
 class Interview {
  public:
   Interview(ops::Sandbox& sandbox, ops::ApplyRequest& request)
-      : sandbox_(sandbox), request_(request) {}
+      : sandbox_(sandbox), request_(request) {
+    workspace::find_unshown_files(sandbox.trees(), set_);
+  }
 
   void hold() {
     const ops::PathFilter filter(request_.paths, sandbox_.workspace());
@@ -118,7 +121,7 @@ class Interview {
 
   ops::Sandbox& sandbox_;
   ops::ApplyRequest& request_;
-  const workspace::ChangeSet set_ = sandbox_.changes();
+  workspace::ChangeSet set_ = sandbox_.changes();
   workspace::Differ differ_ = sandbox_.differ();
   char answer_for_rest_ = 0;
 };

@@ -298,6 +298,14 @@ Json refs_of(const workspace::ChangeSet& set) {
   return list;
 }
 
+Json unshown_of(const workspace::ChangeSet& set) {
+  Json list = Json::array();
+  for (const workspace::UnshownFile& file : set.unshown)
+    list.push_back(
+        path_entry(file.path).set("in", file.place).set("risk", text_or_null(file.risk)));
+  return list;
+}
+
 Json overview_of(const ops::SandboxInfo& info) {
   const ops::LiveInfo live = info.live.value_or(ops::LiveInfo());
   Json requests = Json::array();
@@ -379,7 +387,8 @@ std::string changes_json(const ops::Sandbox* sandbox, const workspace::ChangeSet
   return document({{"name", sandbox != nullptr ? Json(sandbox->name()) : Json()},
                    {"suspect", sandbox != nullptr && sandbox->is_suspect()},
                    {"changes", list_of(set)},
-                   {"refs", refs_of(set)}});
+                   {"refs", refs_of(set)},
+                   {"unshown", unshown_of(set)}});
 }
 
 std::string apply_json(const ops::ApplyResult& result) {
@@ -389,12 +398,16 @@ std::string apply_json(const ops::ApplyResult& result) {
   }
   std::vector<std::string> left = result.outputs_left;
   append(left, result.saved_meanwhile);
+  for (const auto& [path, needed] : result.waits_for) left.push_back(path);
+  left.insert(left.end(), result.not_on_branch.begin(), result.not_on_branch.end());
   return document({{"applied", list_of(result.applied)},
                    {"held", list_of(result.held)},
                    {"conflicts", list_of(result.conflicts)},
                    {"applied_refs", refs_of(result.applied)},
                    {"conflicting_refs", refs_of(result.conflicts)},
                    {"held_refs", held_refs},
+                   {"held_unshown", unshown_of(result.held)},
+                   {"git_applied", result.takes_git},
                    {"marked", paths_of(result.marked)},
                    {"left_staged", paths_of(left)},
                    {"unknown_git_format", text_or_null(result.unknown_git_format)},

@@ -22,6 +22,7 @@ namespace cordon::cli {
 // Parts of the documents below, which the web page shares.
 Json change_of(const workspace::Change& change);
 Json refs_of(const workspace::ChangeSet& set);
+Json unshown_of(const workspace::ChangeSet& set);
 // The entry of `ls`, with the sandbox's waiting requests.
 Json overview_of(const ops::SandboxInfo& info);
 

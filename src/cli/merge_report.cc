@@ -149,6 +149,9 @@ void report_apply(const ops::ApplyResult& result, const ops::ApplyRequest& reque
     print_error(
         fmt::format("{} stays as you have just saved it, and the sandbox's version stays staged",
                     workspace::quote_path(path)));
+  for (const auto& [path, needed] : result.waits_for)
+    print_error(fmt::format("{} stays staged, as it can only be applied together with {}",
+                            workspace::quote_path(path), workspace::quote_path(needed)));
   if (!result.outputs_left.empty()) {
     print_error(fmt::format(
         "both sides changed the git-ignored {}, so yours stays; --force takes the sandbox's, and "
@@ -161,7 +164,7 @@ void report_apply(const ops::ApplyResult& result, const ops::ApplyRequest& reque
     for (const std::string& line : summary_lines(result.held)) print_error("  " + line);
   }
   report_held_git(result, request, name);
-  if (result.git_waits)
+  if (result.git_waits && result.held.unshown.empty())
     print_notice("the commits stay staged until all of their files are applied");
 }
 
@@ -203,6 +206,11 @@ void report_discard(const ops::Discarded& result) {
   if (!result.in_use.empty())
     print_error(fmt::format("{} stays, as a program in the sandbox has it open",
                             first_few(result.in_use, 5)));
+  if (!result.still_in_git.empty())
+    print_notice(fmt::format(
+        "the sandbox's commits or index still have the changes to {}, and applying those brings "
+        "them; remove them with git in the sandbox",
+        printable(first_few(result.still_in_git, kMaxNamedPaths))));
 }
 
 }  // namespace cordon::cli

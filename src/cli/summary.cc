@@ -155,6 +155,14 @@ std::vector<std::string> git_summary(const workspace::ChangeSet& set) {
   }
   if (const std::string rest = lines.empty() ? workspace::tally_git_files(set) : ""; !rest.empty())
     lines.push_back("git: changes to " + rest);
+  std::map<std::string, std::vector<std::string>> unshown;
+  for (const workspace::UnshownFile& file : set.unshown)
+    unshown[file.place].push_back(
+        workspace::quote_path(file.path) +
+        (file.risk.empty() ? "" : fmt::format(" (risky: {})", file.risk)));
+  for (auto& [place, files] : unshown)
+    lines.push_back(fmt::format("git: {} differs from the sandbox's work tree in {}", place,
+                                first_few(std::move(files), kMaxDeletionLines)));
   return lines;
 }
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "masking/masking.h"
+#include "ops/review.h"
 #include "state/git_format.h"
 #include "workspace/databases.h"
 #include "workspace/git/forced_refs.h"
 #include "workspace/git/index_merge.h"
+#include "workspace/git/unshown.h"
 #include "workspace/selection.h"
 
 namespace cordon::ops {
@@ -45,7 +47,8 @@ class ApplyChooser {
     with_git_ = result_.unknown_git_format.empty() && request_.accepts_git && is_git_wanted();
     find_left_out();
     std::vector<Choice> choices = select();
-    if (with_git_ && (holds_risky_refs() || leaves_out_what_git_has(choices))) {
+    if (with_git_ &&
+        (holds_risky_refs() || leaves_out_what_git_has(choices) || holds_unshown_files())) {
       with_git_ = false;
       choices = select();
     }
@@ -75,7 +78,8 @@ class ApplyChooser {
     const auto is_same = [](const RefChange& one, const RefChange& other) {
       return one.name == other.name && one.own == other.own;
     };
-    if (request_.shown_refs && !std::ranges::equal(*request_.shown_refs, all_.refs, is_same))
+    if (request_.shown_refs && (!std::ranges::equal(*request_.shown_refs, all_.refs, is_same) ||
+                                request_.shown_indexes != version_of_indexes(all_)))
       return false;
     return std::ranges::all_of(
                all_.refs,
@@ -122,15 +126,42 @@ class ApplyChooser {
 
   // If the repository format is unknown, not even --risky applies git's files, because the config
   // may be what declares that format.
-  [[nodiscard]] std::vector<Choice> select() const {
+  std::vector<Choice> select() {
+    std::vector<bool> waits(all_.changes.size());
     const auto wanted = [&](size_t index) {
       const Change& change = all_.changes[index];
+      if (waits[index]) return false;
       if (workspace::is_merged(change) && !result_.unknown_git_format.empty()) return false;
       return is_git_state(change)
                  ? with_git_
                  : is_wanted(change) && request_.accepts(change) && !is_left_out(change);
     };
-    return workspace::select_changes(all_.changes, wanted, request_.risky);
+    for (;;) {
+      std::vector<Choice> choices = workspace::select_changes(all_.changes, wanted, request_.risky);
+      if (!find_incomplete(choices, waits)) return choices;
+    }
+  }
+
+  // Marks the changes that are taken without one that they need, and returns whether any is new.
+  bool find_incomplete(const std::vector<Choice>& choices, std::vector<bool>& waits) {
+    bool has_found = false;
+    for (const auto& [index, needs] : dependencies_) {
+      if (waits[index] || choices[index] != Choice::taken ||
+          (choices[needs] == Choice::taken && request_.accepts(all_.changes[needs])))
+        continue;
+      waits[index] = has_found = true;
+      result_.waits_for.emplace(workspace::shown_path(all_.changes[index]),
+                                workspace::shown_path(all_.changes[needs]));
+    }
+    return has_found;
+  }
+
+  bool holds_unshown_files() {
+    if (request_.risky) return false;
+    workspace::find_unshown_files(trees_, all_);
+    std::ranges::copy_if(all_.unshown, std::back_inserter(result_.held.unshown),
+                         [](const workspace::UnshownFile& file) { return !file.risk.empty(); });
+    return !result_.held.unshown.empty();
   }
 
   bool holds_risky_refs() {
@@ -244,7 +275,10 @@ class ApplyChooser {
           !masking::has_placeholder(*change.merge->partial)) {
         change.content = change.merge->partial;
         change.merge = std::make_shared<const workspace::Merge>(
-            workspace::Merge{.base = change.merge->base, .partial = change.merge->partial});
+            workspace::Merge{.base = change.merge->base,
+                             .base_mode = change.merge->base_mode,
+                             .partial = change.merge->partial});
+        if (change.before.is_file()) change.after.mode = change.before.mode;
       } else {
         change.merge.reset();
       }
@@ -273,6 +307,8 @@ class ApplyChooser {
   workspace::ChangeSet all_;
   const PathFilter& filter_;
   const ApplyRequest& request_;
+  const std::vector<workspace::Dependency> dependencies_ =
+      workspace::find_dependencies(all_.changes, workspace::Action::apply);
   ApplyResult result_;
   workspace::PathSet left_out_;  // each with all that is beneath it
   workspace::PathSet apart_;

@@ -33,6 +33,7 @@ struct ApplyRequest {
   };
   // If set, git's state is applied only while the sandbox has these refs, and no others.
   std::optional<std::vector<workspace::RefChange>> shown_refs;
+  std::string shown_indexes;  // with `shown_refs`: see version_of_indexes
   // These two are by the path that is shown. The first overrides `force` and `markers`.
   std::map<std::string, workspace::OnConflict> resolutions;
   std::map<std::string, workspace::PartialVersion> partial;
@@ -61,6 +62,8 @@ struct ApplyResult {
   std::vector<std::string> outputs_left;     // git-ignored paths that stay staged, as they conflict
   std::set<std::string> not_on_branch;       // the changes that a branch cannot have
   std::vector<std::string> saved_meanwhile;  // by the user during the apply, so they stay staged
+  // Each of these paths stays staged, as the path that it maps to does.
+  std::map<std::string, std::string> waits_for;
   std::vector<workspace::ApartCheckout> apart;  // the work trees that were left alone
   size_t deletions = 0;  // of an automatic batch, without the files that were only moved
   bool is_suspect = false;

@@ -11,6 +11,8 @@
 #include "state/reserve.h"
 #include "state/subordinate_ownership.h"
 #include "workspace/databases.h"
+#include "workspace/git/index_merge.h"
+#include "workspace/patch.h"
 
 namespace cordon::ops {
 namespace {
@@ -19,6 +21,36 @@ audit::LogEntry discard_entry(std::vector<std::string> paths) {
   constexpr size_t kMaxListed = 200;
   paths.resize(std::min(paths.size(), kMaxListed));
   return audit::LogEntry("discard").add_if_set("paths", paths);
+}
+
+// A discard of some paths leaves git's state alone, so an apply of that still brings these.
+std::vector<std::string> still_in_git(std::span<const workspace::StagedTree> trees,
+                                      const workspace::ChangeSet& set,
+                                      const DiscardChoice& choice) {
+  if (choice.is_everything) return {};
+  workspace::PathSet staged;
+  for (const workspace::Change& change : set.changes) {
+    if (workspace::is_merged(change) && base_name(change.path) == "index" && !choice.takes(change))
+      staged.merge(workspace::paths_staged_in(change, trees[change.tree], trees.front())
+                       .value_or(workspace::PathSet()));
+  }
+  std::vector<std::string> paths;
+  for (const workspace::Change& change : set.changes) {
+    if (change.tree == 0 && staged.contains(change.path) &&
+        (choice.takes(change) || choice.rewrites.contains(&change)))
+      paths.push_back(change.path);
+  }
+  return paths;
+}
+
+// The writer would go on in the old file, and all that it wrote there would be lost.
+void check_has_no_writer(const workspace::StagedTree& tree, const workspace::Change& change) {
+  workspace::TreeReader own(tree.files());
+  if (tree.live()->shows_open_files && workspace::is_open_for_writing(own, change.path))
+    throw Error(fmt::format("a program in the sandbox has {} open for writing, so nothing was "
+                            "discarded; try again when it has closed the file",
+                            workspace::quote_path(workspace::shown_path(change))),
+                EBUSY);
 }
 
 }  // namespace
@@ -49,8 +81,10 @@ Discarded Sandbox::discard_running(const ChooseDiscard& choose) {
   hold_->pause();
   const workspace::ChangeSet set = staging.changes();
   const DiscardChoice choice = choose(set);
+  for (const auto& [change, text] : choice.rewrites) check_has_no_writer(tree_of(*change), *change);
   hold_->note_turn();
-  Discarded result{!set.empty()};
+  Discarded result{.had_changes = !set.empty(),
+                   .still_in_git = still_in_git(staging.trees(), set, choice)};
   const auto is_in_use = [&](const workspace::StagedTree& tree, const std::string& path) {
     workspace::TreeReader own(tree.files());
     if (!tree.live()->shows_open_files || !workspace::is_open_database(own, path)) return false;
@@ -93,6 +127,7 @@ Discarded Sandbox::discard_stopped(const ChooseDiscard& choose) {
   const workspace::ChangeSet set = staging.changes();
   const DiscardChoice choice = choose(set);
   if (choice.is_everything) return clear_stopped();
+  Discarded result{.had_changes = true, .still_in_git = still_in_git(staging.trees(), set, choice)};
   // If this process dies while it writes, the next command examines the trees again.
   if (!choice.rewrites.empty()) staging.begin_run(wall_clock_now());
   for (const auto& [change, text] : choice.rewrites)
@@ -101,7 +136,7 @@ Discarded Sandbox::discard_stopped(const ChooseDiscard& choose) {
   note(discard_entry(choice.paths));
   state::fill_reserve(state_.path());
   remove_if_expired();
-  return {true};
+  return result;
 }
 
 // Does not list the changes, so it works even when listing would fail.

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "protocol/page_call.h"
-#include "workspace/databases.h"
+#include "workspace/git/index.h"
 #include "workspace/versions.h"
 
 namespace cordon::ops {
@@ -61,6 +61,17 @@ class ShownChanges {
     }
     workspace::Differ differ = sandbox.differ(std::move(to_read));
     for (const ShownFile& file : shown.files) take(items.at(file.id), file, differ);
+  }
+
+  void check_dependencies(workspace::Action action) const {
+    for (const auto& [index, needs] : workspace::find_dependencies(set_.changes, action)) {
+      if (!accepted[index] || accepted[needs]) continue;
+      throw Error(fmt::format("{} can only be {} together with {}, so nothing was done",
+                              listed_path(set_.changes[index]),
+                              action == workspace::Action::apply ? "applied" : "discarded",
+                              listed_path(set_.changes[needs])),
+                  EINVAL);
+    }
   }
 
   // Whether every listed change is taken whole.
@@ -177,6 +188,20 @@ std::vector<size_t> Item::members(const ChangeSet& set) const {
   return indexes;
 }
 
+std::map<size_t, std::set<size_t>> needs_of(const std::vector<Item>& items, const ChangeSet& set,
+                                            workspace::Action action) {
+  std::vector<size_t> owners(set.changes.size(), items.size());
+  for (size_t item = 0; item < items.size(); ++item) {
+    for (const size_t index : items[item].members(set)) owners[index] = item;
+  }
+  std::map<size_t, std::set<size_t>> needed;
+  for (const auto& [index, needs] : workspace::find_dependencies(set.changes, action)) {
+    if (owners[index] != owners[needs] && std::max(owners[index], owners[needs]) < items.size())
+      needed[owners[index]].insert(owners[needs]);
+  }
+  return needed;
+}
+
 std::vector<workspace::Hunk> separable_hunks(workspace::Differ& differ, const Change& change) {
   const bool may_split = change.git == workspace::GitRole::none &&
                          (change.conflict == workspace::Conflict::none || change.merge) &&
@@ -198,6 +223,7 @@ void accept_only(ApplyRequest& request, const ChangeSet& set, const std::vector<
     return found != chosen.end() && found->second == std::pair(change.before, change.after);
   };
   request.shown_refs = set.refs;
+  request.shown_indexes = version_of_indexes(set);
 }
 
 std::string version_of(const Item& item, const ChangeSet& set) {
@@ -206,7 +232,28 @@ std::string version_of(const Item& item, const ChangeSet& set) {
   return digest.finish();
 }
 
-// Even `git status` rewrites the index, and an object means nothing until a ref leads to it.
+// Even `git status` rewrites an index, so its stamp says nothing.
+std::string version_of_indexes(const ChangeSet& set) {
+  VersionDigest digest;
+  for (const Change& change : set.changes) {
+    if (!workspace::is_merged(change) || base_name(change.path) != "index") continue;
+    const std::optional<std::string>& own = change.merge ? change.merge->text : change.content;
+    std::optional<workspace::GitIndex> index = workspace::GitIndex::parse(own.value_or(""));
+    if (!index) {
+      digest.add(change);
+      continue;
+    }
+    digest.add(workspace::shown_path(change));
+    for (const workspace::GitIndex::Entry& entry : index->entries) {
+      digest.add(entry.path).add(entry.id());
+      digest.add(fmt::format("{} {} {}", entry.mode(), entry.flags, entry.extended_flags));
+    }
+    for (const auto& [name, content] : index->extensions) digest.add(name).add(content);
+  }
+  return digest.finish();
+}
+
+// An object means nothing until a ref leads to it.
 std::string git_version_of(const ChangeSet& set) {
   VersionDigest digest;
   bool has_any = !set.refs.empty();
@@ -215,13 +262,10 @@ std::string git_version_of(const ChangeSet& set) {
   for (const Change& change : set.changes) {
     if (!workspace::is_git_internal(change)) continue;
     has_any = true;
-    if (base_name(change.path) == "index") {
-      digest.add(change.path);
-    } else if (change.git != workspace::GitRole::object) {
-      digest.add(change);
-    }
+    const bool is_index = workspace::is_merged(change) && base_name(change.path) == "index";
+    if (!is_index && change.git != workspace::GitRole::object) digest.add(change);
   }
-  return has_any ? digest.finish() : "";
+  return has_any ? digest.add(version_of_indexes(set)).finish() : "";
 }
 
 Content content_of(const Item& item, const ChangeSet& set, workspace::Differ& differ) {
@@ -254,6 +298,7 @@ ApplyResult apply_shown(Sandbox& sandbox, const Shown& shown, ApplyRequest reque
       throw Error("a branch takes whole files, and no single hunks", EINVAL);
     if (!narrowed.branch.empty() && shown.git_version != git_version_of(set))
       fail_outdated("git's state");
+    found.check_dependencies(workspace::Action::apply);
     narrowed.accepts_git = !shown.git_version.empty();
     for (size_t index = 0; index < set.changes.size(); ++index) {
       if (workspace::is_git_internal(set.changes[index]))
@@ -278,20 +323,17 @@ Discarded discard_shown(Sandbox& sandbox, const Shown& shown) {
           kOutdated);
     DiscardChoice choice{.is_everything = !shown.git_version.empty()};
     if (choice.is_everything) return choice;
-    workspace::PathSet databases;
+    found.check_dependencies(workspace::Action::discard);
     for (const Change& change : set.changes) {
-      if (!found.is_accepted(change)) continue;
-      choice.paths.push_back(workspace::shown_path(change));
-      if (change.is_database) databases.emplace(workspace::database_of(change.path));
+      if (found.is_accepted(change)) choice.paths.push_back(workspace::shown_path(change));
     }
     for (const auto& [change, split] : found.hunks) {
       choice.rewrites.emplace(change, split.others);
       found.accepted[change - set.changes.data()] = false;
     }
     add_directories(set, found.accepted);
-    choice.takes = [&set, databases, accepted = std::move(found.accepted)](const Change& change) {
-      return accepted[&change - set.changes.data()] ||
-             (change.is_database && databases.contains(workspace::database_of(change.path)));
+    choice.takes = [&set, accepted = std::move(found.accepted)](const Change& change) {
+      return accepted[&change - set.changes.data()];
     };
     return choice;
   });

@@ -4,10 +4,12 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "ops/sandbox.h"
+#include "workspace/selection.h"
 
 namespace cordon::ops {
 
@@ -32,6 +34,12 @@ struct Item {
 std::vector<Item> list_items(const workspace::ChangeSet& set,
                              const std::function<bool(std::string_view)>& unfolds);
 
+// For each of `items` that cannot be applied, or discarded, alone: the others that it needs. Both
+// are indexes into `items`.
+std::map<size_t, std::set<size_t>> needs_of(const std::vector<Item>& items,
+                                            const workspace::ChangeSet& set,
+                                            workspace::Action action);
+
 // The hunks that can be applied one by one. Empty if the change can only be taken whole.
 std::vector<workspace::Hunk> separable_hunks(workspace::Differ& differ,
                                              const workspace::Change& change);
@@ -48,6 +56,8 @@ inline constexpr int kOutdated = ESTALE;
 std::string version_of(const Item& item, const workspace::ChangeSet& set);
 // Empty if the sandbox has changed none of git's refs and internal files.
 std::string git_version_of(const workspace::ChangeSet& set);
+// Covers what the sandbox has staged in git's indexes, and not their cached stat data.
+std::string version_of_indexes(const workspace::ChangeSet& set);
 
 // What there is to show of an item.
 struct Content {
@@ -74,7 +84,7 @@ struct Shown {
 };
 
 // Both compare the versions while the sandbox is locked or paused. If one differs, they throw
-// kOutdated and have written nothing.
+// kOutdated and have written nothing. They also refuse a change without those that it needs.
 ApplyResult apply_shown(Sandbox& sandbox, const Shown& shown, ApplyRequest request);
 Discarded discard_shown(Sandbox& sandbox, const Shown& shown);
 

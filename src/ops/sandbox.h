@@ -35,6 +35,7 @@ struct SyncResult {
 struct Discarded {
   bool had_changes = false;
   std::vector<std::string> in_use;  // databases that stay, as the running sandbox has them open
+  std::vector<std::string> still_in_git;  // dropped from the work tree, but staged or committed
 };
 
 using state::TurnNumber;

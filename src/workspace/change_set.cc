@@ -130,9 +130,7 @@ class RiskClassifier {
       if (!tree.stamp(path).is_link()) return std::nullopt;
       return read_all(tree.open(path));
     };
-    return leads_outside(change.path, tree_.host_path(), future_link)
-               ? "it links out of the workspace"
-               : "";
+    return leads_outside(change.path, tree_.host_path(), future_link) ? kLinksOutside : "";
   }
 
   // A Python venv links to the interpreter that made it, which is no secret and is never written.
@@ -206,9 +204,8 @@ class RiskClassifier {
 
 ChangeSet collect_changes(std::span<const StagedTree> trees, std::vector<Survey> surveys,
                           const PathSet& hooks) {
-  PathSet lowered_hooks;  // some file systems are case-insensitive
-  for (const std::string& path : hooks) lowered_hooks.insert(lower_case(path));
   ChangeSet set;
+  for (const std::string& path : hooks) set.lowered_hooks.insert(lower_case(path));
   const auto add = [](auto& from, uint8_t tree, auto& to) {
     for (auto& each : from) each.tree = tree;
     if (to.empty()) return to.swap(from);
@@ -221,14 +218,14 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::vector<Survey>
       for (Change& change : survey.changes) {
         classifier.mark(change);
         if (index == 0 && change.risk.empty() && change.after.exists() && !change.is_harmless &&
-            is_within_any(lower_case(change.path), lowered_hooks)) {
-          change.risk = "your git config or a symlink makes it a hook or config file";
+            is_within_any(lower_case(change.path), set.lowered_hooks)) {
+          change.risk = kNamedByGitConfig;
           change.ignored_part = 0;
         }
         // The merge is written where the host has moved the file.
         const std::string moved = change.merge ? change.merge->moved_to : "";
         if (change.risk.empty() && !moved.empty() &&
-            (!risk_of_path(moved).empty() || is_within_any(lower_case(moved), lowered_hooks)))
+            (!risk_of_path(moved).empty() || is_within_any(lower_case(moved), set.lowered_hooks)))
           change.risk = "you have moved it to a path that is risky";
       }
     }

@@ -10,14 +10,25 @@
 
 namespace cordon::workspace {
 
+// A file of which a commit or an index has a new version that the work tree does not have.
+struct UnshownFile {
+  std::string path;
+  std::string place;  // a branch, "HEAD" or "the index"
+  std::string_view risk;
+};
+
 struct ChangeSet {
   std::vector<Change> changes;  // by tree, and then in path order
 
   std::vector<RefChange> refs;
   std::vector<ApartCheckout> apart;
   std::string git_failure;  // see Survey
+  PathSet lowered_hooks;    // see collect_changes; in lower case, as some file systems ignore case
+  std::vector<UnshownFile> unshown;  // empty until find_unshown_files; the risky ones come first
 
-  [[nodiscard]] bool empty() const { return changes.empty() && refs.empty() && apart.empty(); }
+  [[nodiscard]] bool empty() const {
+    return changes.empty() && refs.empty() && apart.empty() && unshown.empty();
+  }
 };
 
 // `surveys` has one entry for each tree. `hooks` lists extra workspace paths that the host

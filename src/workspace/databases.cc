@@ -37,6 +37,12 @@ Conflict examine_database(Versions& versions, const std::string& database,
   return conflict;
 }
 
+// SIGURG is ignored by default, and SIGIO would end this process.
+bool is_lease_refused(FdRef file, int type) {
+  return fcntl(file.get(), F_SETSIG, SIGURG) == 0 && fcntl(file.get(), F_SETLEASE, type) < 0 &&
+         errno == EAGAIN;
+}
+
 }  // namespace
 
 std::string_view database_of(std::string_view path) {
@@ -63,9 +69,12 @@ bool is_open_database(TreeReader& tree, std::string_view path) {
   if (!file) return false;
   struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
   if (fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) return true;
-  // SIGURG is ignored by default, and SIGIO would end this process.
-  return fcntl(file.get(), F_SETSIG, SIGURG) == 0 && fcntl(file.get(), F_SETLEASE, F_WRLCK) < 0 &&
-         errno == EAGAIN;
+  return is_lease_refused(file, F_WRLCK);
+}
+
+bool is_open_for_writing(TreeReader& tree, std::string_view path) {
+  const Fd file = open_regular(tree, path);
+  return file && is_lease_refused(file, F_RDLCK);
 }
 
 void group_databases(Versions& versions, std::vector<Change>& changes) {

@@ -131,9 +131,12 @@ class FileMerger {
     contested_.push_back(&change);
     if (!change.after.exists()) return;
     const PartialVersion* partial = partial_version(change);
-    own_[change.path] = {change.after.mode, partial != nullptr
-                                                ? partial->text
-                                                : read_all(versions_.staged().open(change.path))};
+    // A new mode is no part of any hunk.
+    const Stamp base = manifest_.at(change.path).base;
+    own_[change.path] =
+        partial != nullptr
+            ? Blob{base.is_file() ? base.mode : change.after.mode, partial->text}
+            : Blob{change.after.mode, read_all(versions_.staged().open(change.path))};
   }
 
   bool is_in_ignored_directory(const std::string& path) {
@@ -223,9 +226,9 @@ class FileMerger {
   [[nodiscard]] uint32_t mode_for(const Change& change, const std::string& source,
                                   const Stamp& on_host, const Blob& merged) const {
     const auto base = base_.find(source);
-    const bool takes_own =
-        !on_host.exists() || base == base_.end() || base->second.mode != change.after.mode;
-    const uint32_t mode = takes_own ? change.after.mode : on_host.mode;
+    const uint32_t own = own_.at(change.path).mode;
+    const bool takes_own = !on_host.exists() || base == base_.end() || base->second.mode != own;
+    const uint32_t mode = takes_own ? own : on_host.mode;
     return git_mode_of(mode) == git_mode_of(merged.mode) ? mode : merged.mode;
   }
 

@@ -41,6 +41,11 @@ NewBases::NewBases(std::span<const StagedTree> trees, const ChangeSet& applied,
       const bool is_moved = change.merge && change.content && !change.merge->moved_to.empty();
       if (change.content || change.is_harmless || repository_of_state(tree, change.path))
         add(change.path, change.merge ? change.merge->partial : std::nullopt);
+      // Single hunks leave a new mode staged.
+      if (const auto added = entries_[index].find(change.path);
+          added != entries_[index].end() && change.merge && change.merge->partial &&
+          S_ISREG(change.merge->base_mode))
+        added->second.base.mode = change.merge->base_mode;
       for (auto above = parent_of(change.path); is_moved && !host_[index].stat(above);
            above = parent_of(above))
         add(std::string(above));

@@ -8,6 +8,10 @@
 
 namespace cordon::workspace {
 
+inline constexpr std::string_view kLinksOutside = "it links out of the workspace";
+inline constexpr std::string_view kNamedByGitConfig =
+    "your git config or a symlink makes it a hook or config file";
+
 // Why writing `path` in a work tree is risky; empty if it is not.
 std::string_view risk_of_path(std::string_view path);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "workspace/change_set.h"
+#include "workspace/databases.h"
 
 namespace cordon::workspace {
 namespace {
@@ -47,6 +49,43 @@ std::vector<Choice> select_changes(std::span<const Change> changes,
     }
   }
   return choices;
+}
+
+std::vector<Dependency> find_dependencies(std::span<const Change> changes, Action action) {
+  std::vector<Dependency> found;
+  const auto is_listed = [&](size_t index) {
+    return !is_git_internal(changes[index]) && is_worth_listing(changes, index);
+  };
+  const auto tie_to = [&](size_t index, const std::string& path) {
+    const uint8_t tree = changes[index].tree;
+    const auto other = std::ranges::partition_point(changes, [&](const Change& each) {
+      return each.tree != tree ? each.tree < tree : PathOrder()(each.path, path);
+    });
+    const auto at = static_cast<size_t>(other - changes.begin());
+    if (other == changes.end() || other->tree != tree || other->path != path || at == index ||
+        !is_listed(at))
+      return;
+    found.push_back({index, at});
+    found.push_back({at, index});
+  };
+  for (size_t index = 0; index < changes.size(); ++index) {
+    const Change& change = changes[index];
+    if (!is_listed(index)) continue;
+    if (change.merge && !change.merge->partner.empty()) tie_to(index, change.merge->partner);
+    if (change.is_database) {
+      for (const std::string_view suffix : kDatabaseSuffixes)
+        tie_to(index, std::string(database_of(change.path)).append(suffix));
+    }
+    if (!change.before.exists() || !change.after.exists() ||
+        change.before.is_directory() == change.after.is_directory())
+      continue;
+    const bool makes_directory = change.after.is_directory() == (action == Action::apply);
+    for (size_t inner = index + 1, end = end_of_subtree(changes, index); inner < end; ++inner) {
+      if (is_listed(inner))
+        found.push_back(makes_directory ? Dependency{inner, index} : Dependency{index, inner});
+    }
+  }
+  return found;
 }
 
 }  // namespace cordon::workspace

@@ -12,6 +12,7 @@
 #include "cli/target.h"
 #include "ops/path_filter.h"
 #include "workspace/git/layout.h"
+#include "workspace/git/unshown.h"
 
 namespace cordon::cli {
 namespace {
@@ -145,7 +146,10 @@ int diff_command(const Arguments& arguments) {
   if (since_turn) set = sandbox->changes_since(*since_turn);
   if (turn) set = sandbox->changes_of(*turn);
   if (other) set = sandbox->changes_against(*other);
-  if (sandbox && comparisons == 0) set = sandbox->changes();
+  if (sandbox && comparisons == 0) {
+    set = sandbox->changes();
+    workspace::find_unshown_files(sandbox->trees(), set);
+  }
   if (set.empty())
     comparisons > 0 ? print_notice("the files are the same") : target.report_nothing_staged();
   const ops::PathFilter filter(sandbox ? target.paths : Arguments(),
@@ -155,6 +159,7 @@ int diff_command(const Arguments& arguments) {
   };
   std::erase_if(set.changes, is_left_out);
   std::erase_if(set.refs, is_left_out);
+  std::erase_if(set.unshown, [&](const auto& file) { return !filter.takes(file.path); });
   if (json) print(changes_json(sandbox.get(), set));
   if (json || !sandbox || set.empty()) return 0;
 

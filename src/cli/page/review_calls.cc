@@ -9,6 +9,7 @@
 #include "cli/target.h"
 #include "ops/apply_choice.h"
 #include "ops/review.h"
+#include "workspace/git/unshown.h"
 
 namespace cordon::cli {
 namespace {
@@ -27,6 +28,7 @@ class Listing {
       set = sandbox_.changes_against(*other_);
     } else {
       set = sandbox_.changes();
+      is_staged = true;
     }
     items = ops::list_items(set, [&](std::string_view) { return request.flag("all"); });
   }
@@ -46,6 +48,7 @@ class Listing {
 
   workspace::ChangeSet set;
   std::vector<ops::Item> items;
+  bool is_staged = false;
 
  private:
   ops::Sandbox& sandbox_;
@@ -79,11 +82,36 @@ Json file_of(const ops::Item& item, const workspace::ChangeSet& set) {
 Json git_state_of(const workspace::ChangeSet& set) {
   const std::string version = ops::git_version_of(set);
   if (version.empty()) return {};
-  const auto is_risky = [](const workspace::RefChange& ref) { return !ref.risk.empty(); };
+  const auto is_risky = [](const auto& each) { return !each.risk.empty(); };
+  const bool has_risky_ref = std::ranges::any_of(set.refs, is_risky);
   return {{"version", version},
           {"summary", git_summary(set)},
-          {"risky", std::ranges::any_of(set.refs, is_risky)},
+          {"risky", has_risky_ref || std::ranges::any_of(set.unshown, is_risky)},
+          {"risky_refs", has_risky_ref},
+          {"unshown", unshown_of(set)},
           {"refs", refs_of(set)}};
+}
+
+// JSON has no room for a byte that is not UTF-8, so it becomes U+E0000 plus its value, which the
+// page shows as an escape. So do the bytes of those code points, and no two texts look the same.
+std::string with_escaped_bytes(std::string_view text) {
+  constexpr size_t kMaxCharacterBytes = 4;
+  std::string shown;
+  while (!text.empty()) {
+    size_t length = 1;
+    while (length <= kMaxCharacterBytes && !is_utf8(text.substr(0, length))) ++length;
+    if (length > kMaxCharacterBytes || text.starts_with("\xf3\xa0\x82") ||
+        text.starts_with("\xf3\xa0\x83")) {
+      const auto byte = static_cast<unsigned char>(text.front());
+      shown.append("\xf3\xa0");
+      shown += {static_cast<char>(0x80 | byte >> 6), static_cast<char>(0x80 | (byte & 0x3f))};
+      length = 1;
+    } else {
+      shown += text.substr(0, length);
+    }
+    text.remove_prefix(length);
+  }
+  return shown;
 }
 
 // Adds the size of the text to `bytes`.
@@ -93,7 +121,7 @@ Json hunks_json(const std::vector<workspace::Hunk>& hunks, size_t& bytes) {
   for (const workspace::Hunk& hunk : hunks) {
     Json lines = Json::array();
     for (const auto& [mark, text] : hunk.lines) {
-      lines.push_back(mark + std::string(text));
+      lines.push_back(mark + with_escaped_bytes(text));
       bytes += text.size() + kBytesForLine;
     }
     Json entry = {{"old_start", hunk.old_start + 1}, {"new_start", hunk.new_start + 1}};
@@ -127,9 +155,21 @@ ops::Shown shown_in(const Json& request) {
 }  // namespace
 
 std::string page_changes(const PageCall& call) {
-  const Listing listing(call);
+  Listing listing(call);
+  if (listing.is_staged) workspace::find_unshown_files(call.sandbox.trees(), listing.set);
+  std::vector<Json> entries;
+  entries.reserve(listing.items.size());
+  for (const ops::Item& item : listing.items) entries.push_back(file_of(item, listing.set));
+  for (const auto& [field, action] : {std::pair("apply_needs", workspace::Action::apply),
+                                      std::pair("discard_needs", workspace::Action::discard)}) {
+    for (const auto& [item, needed] : ops::needs_of(listing.items, listing.set, action)) {
+      Json ids = Json::array();
+      for (const size_t other : needed) ids.push_back(listing.items[other].id());
+      entries[item].set(field, std::move(ids));
+    }
+  }
   Json files = Json::array();
-  for (const ops::Item& item : listing.items) files.push_back(file_of(item, listing.set));
+  for (Json& entry : entries) files.push_back(std::move(entry));
   Json reply = {{"name", call.sandbox.name()},
                 {"suspect", call.sandbox.is_suspect()},
                 {"git", git_state_of(listing.set)}};
@@ -173,7 +213,7 @@ std::string page_diffs(const PageCall& call) {
     diff.set("hunks", hunks_json(content.hunks, bytes));
     diff.set("splits", content.hunks.size() > 1 && !ops::separable_hunks(differ, change).empty());
     if (item.folded.empty() && ops::can_be_marked(change)) {
-      diff.set("marked", change.merge->text);
+      diff.set("marked", with_escaped_bytes(change.merge->text.value_or("")));
       bytes += diff["marked"].string().size();
     }
     diffs.push_back(std::move(diff));
@@ -206,7 +246,7 @@ std::string page_apply(const PageCall& call) {
 std::string page_discard(const PageCall& call) {
   const ops::Discarded result = ops::discard_shown(call.sandbox, shown_in(call.request));
   report_discard(result);
-  return "{}";
+  return Json().set("in_use", result.in_use).set("still_in_git", result.still_in_git).dump();
 }
 
 std::string page_sync(const PageCall& call) {
