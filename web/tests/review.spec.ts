@@ -196,6 +196,7 @@ test("a live update never changes what a click applies", async ({ box, ui, page 
   expect(await box.host("ls")).toBe("");
 
   await ui.click("Apply all");
+  await expect(ui.dialog).toContainText("This writes to ~/shop.");
   await ui.confirm("Apply 3 files");
   expect(box.read("b.txt")).toBe("again\n");
 });

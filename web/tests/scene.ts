@@ -84,6 +84,7 @@ export async function setScene(box: Box, page: Page) {
     ),
   ];
   await box.exec("coupons", "sh", turns.join("\n"));
+  await box.keep("coupons", ":");
   await box.host("echo 'A small shop.' >>README.md");
 
   const busy = `${hook("prompt", { prompt: "Move the order emails to a queue" })}; ${AGENT_SCREEN}; read -r line`;

@@ -4,6 +4,7 @@ import type { ApplyRequest, Resolution } from "../api-types";
 import type { Target } from "../diff/file-block";
 import { plural } from "../format";
 import { call } from "../server/client";
+import { fromHome } from "../server/live";
 import { Checkbox, Choices, Confirm, ItemList, Note, TextField } from "../widgets/dialog";
 import { Code, Text } from "../widgets/text";
 import { toast } from "../widgets/toasts";
@@ -118,7 +119,7 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
       run={() => apply(taken, { risky, force }, resolution)}
     >
       <p>
-        This writes to <Code>{choice.sandbox.workspace}</Code>. Undo can take it back.
+        This writes to <Code>{fromHome(choice.sandbox.workspace)}</Code>. Undo can take it back.
       </p>
       <ChoiceSummary choice={choice} waiting={waiting} />
       <Risks choice={choice} value={risky} onChange={setRisky} />
@@ -155,7 +156,7 @@ export function BranchDialog({ choice }: { choice: Choice }) {
       run={() => apply(choice, { branch, risky, force })}
     >
       <p>
-        The sandbox's work becomes a branch of <Code>{choice.sandbox.workspace}</Code>. Your files and your
+        The sandbox's work becomes a branch of <Code>{fromHome(choice.sandbox.workspace)}</Code>. Your files and your
         current branch stay as they are.
       </p>
       <TextField value={branch} onChange={setBranch}>

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import type { Resolution, Sandbox, UndoResult } from "../api-types";
 import { plural } from "../format";
 import { call } from "../server/client";
+import { fromHome } from "../server/live";
 import { FileStatus } from "../widgets/badges";
 import { Checkbox, Choices, Confirm, ItemList, Note, openDialog } from "../widgets/dialog";
 import { Icon } from "../widgets/icon";
@@ -47,7 +48,7 @@ export function SyncDialog({ sandbox: { name, workspace } }: { sandbox: Sandbox 
   return (
     <Confirm title="Sync the sandbox" action="Sync" run={sync}>
       <p>
-        This merges your changes and commits in <Code>{workspace}</Code> into the sandbox. Your own files are
+        This merges your changes and commits in <Code>{fromHome(workspace)}</Code> into the sandbox. Your own files are
         not touched. If it rewrites the sandbox's work, it first saves the checkpoint <Code>before-sync</Code>
         .
       </p>

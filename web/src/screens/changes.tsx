@@ -11,6 +11,7 @@ import { apply, ApplyDialog, BranchDialog } from "../review/apply";
 import type { Choice } from "../review/choice";
 import { DiscardDialog, offerUndo, SyncDialog } from "../review/dialogs";
 import { useUpdates } from "../review/updates";
+import { fromHome } from "../server/live";
 import { useSteady } from "../steady";
 import { LineCounts, Tag } from "../widgets/badges";
 import { attempt, Button, GuardedButton } from "../widgets/button";
@@ -214,7 +215,7 @@ function Review({ sandbox, comparison, setComparison, changes, error }: Props) {
           {remarks}
           <Empty icon="check" title={isEmpty ? "Nothing to review" : "No files have changed"}>
             <p>
-              What the sandbox changes in <Code>{sandbox.workspace}</Code> appears here as it happens.
+              What the sandbox changes in <Code>{fromHome(sandbox.workspace)}</Code> appears here as it happens.
             </p>
           </Empty>
         </>

@@ -20,7 +20,7 @@ const GROUPS: [title: string, has: (sandbox: Sandbox) => boolean][] = [
 ];
 
 function Usage({ usage }: Pick<Sandbox, "usage">) {
-  const [cpu, memory] = usage?.processes ? [percent(usage.cpu_percent), bytes(usage.memory_bytes)] : [];
+  const [cpu, memory] = usage ? [percent(usage.cpu_percent), bytes(usage.memory_bytes)] : [];
   return (
     <>
       <span class="cell-cpu">{cpu}</span>
@@ -67,7 +67,7 @@ function Groups({ sandboxes }: { sandboxes: Sandbox[] }) {
   const titleOf = (sandbox: Sandbox) => GROUPS.find(([, has]) => has(sandbox))?.[0];
   return GROUPS.map(([title]) => {
     const members = sandboxes.filter((sandbox) => titleOf(sandbox) === title);
-    const hasUsage = members.some(({ usage }) => usage?.processes);
+    const hasUsage = members.some(({ usage }) => usage);
     return (
       members.length > 0 && (
         <section key={title} class="group" aria-label={title}>

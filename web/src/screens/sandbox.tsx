@@ -33,7 +33,7 @@ function Facts({ sandbox }: { sandbox: Sandbox }) {
     <p class="facts">
       <Activity sandbox={sandbox} />
       <Setting sandbox={sandbox} />
-      {usage && usage.processes > 0 && (
+      {usage && (
         <span class="usage wide-only">
           {percent(usage.cpu_percent)} CPU · {bytes(usage.memory_bytes)}
         </span>

@@ -9,9 +9,11 @@ import { linkTo } from "../route";
 import { call } from "../server/client";
 import { useResource } from "../server/resource";
 import { useSteady } from "../steady";
+import { useStore } from "../store";
 import { Age, FileStatus, LineCounts, Tag } from "../widgets/badges";
 import { Button, GuardedButton } from "../widgets/button";
 import { ItemList, openDialog } from "../widgets/dialog";
+import { isNarrow } from "../widgets/hooks";
 import { Empty, Pending } from "../widgets/states";
 import { Code, Text } from "../widgets/text";
 import { Decisions, isDenied } from "./decisions";
@@ -22,9 +24,10 @@ const titleOf = (turn: Turn) => turn.prompt ?? turn.commands[0]?.line ?? `Turn $
 
 function Entry({ name, turn, isCurrent }: { name: string; turn: Turn; isCurrent: boolean }) {
   const element = useRef<HTMLLIElement>(null);
+  const narrow = useStore(isNarrow);
   useEffect(() => {
-    if (isCurrent) element.current?.scrollIntoView({ block: "nearest" });
-  }, [isCurrent]);
+    if (isCurrent) element.current?.scrollIntoView({ block: "nearest", inline: "center" });
+  }, [isCurrent, narrow]);
   const denials = turn.decisions.filter(isDenied).length;
   return (
     <li ref={element}>

@@ -10,6 +10,10 @@ export const connection = new Store<Connection>("connecting");
 /** Null until the first listing. */
 export const sandboxes = new Store<ReadonlyMap<string, Sandbox> | null>(null);
 
+let home = "";
+/** A path of the host, with "~" for the user's home. */
+export const fromHome = (path: string) => (path.startsWith(`${home}/`) && home ? `~${path.slice(home.length)}` : path);
+
 const RETRY_MS = 1000;
 // The server pings every 15 s.
 const SILENCE_MS = 40_000;
@@ -35,6 +39,7 @@ function receive(events: Event[]) {
   for (const event of events) {
     if (event.type === "sandboxes") {
       known = new Map(event.sandboxes.map((sandbox) => [sandbox.name, sandbox]));
+      home = event.home;
       refetch(); // for what happened while there was no stream
     } else if (event.type === "sandbox") {
       (known ??= new Map(sandboxes.value)).set(event.sandbox.name, event.sandbox);
