@@ -134,6 +134,14 @@ std::string summarise_workspace(const plan::Plan& plan) {
                "apply it.";
 }
 
+std::string summarise_limits(const plan::LimitPlan& limits) {
+  std::vector<std::string> listed;
+  for (const plan::NamedLimit& each : plan::list_limits(limits))
+    listed.push_back(fmt::format("{} {}", each.name, each.text));
+  return listed.empty() ? "It has no limits."
+                        : fmt::format("Its limits are: {}.", join_strings(listed, ", "));
+}
+
 std::string summarise_access(const policy::NetworkAccess& access) {
   constexpr size_t kMaxNamed = 6;
   std::vector<std::string> targets;
@@ -207,6 +215,7 @@ std::vector<std::string> summarise_plan(const plan::Plan& plan) {
         "It can fetch from {}{}.", remote.name,
         remote.branches.empty() ? "" : ", and push to " + join_strings(remote.branches, ", ")));
   }
+  sentences.push_back(summarise_limits(plan.limits));
   return sentences;
 }
 

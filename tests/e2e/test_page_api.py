@@ -284,7 +284,7 @@ def test_the_policy_is_that_of_the_last_start_and_is_verified(box, page):
     box.run("true", *flags).ok()
     policy = page.get("s/policy")
     assert f"can read {notes}, and the programs" in policy["summary"][1]
-    assert policy["summary"][2:] == [
+    assert policy["summary"][2:-1] == [
         f"It writes straight into {box.outside}.",
         "It can reach nothing on the network.",
     ]
@@ -352,7 +352,7 @@ def test_the_terminal_is_shown_and_takes_keys(box, page):
 
 def test_events_follow_a_sandbox_from_before_the_state_exists(box, page):
     with page.events(sandbox="s") as events:
-        assert events.until(bool) == {"type": "sandboxes", "sandboxes": []}
+        assert events.until(bool) == {"type": "sandboxes", "sandboxes": [], "home": str(box.home)}
         box.create("--name", "s", "--publish", "auto:3000")
         published = events.until(lambda event: event.get("sandbox", {}).get("published"))
         assert published["sandbox"]["published"][0]["port"] == 3000

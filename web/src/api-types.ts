@@ -67,7 +67,7 @@ export interface Sandbox {
  * those that are open, which are then watched closely, on the host's side too.
  */
 export type Event =
-  | { type: "sandboxes"; sandboxes: Sandbox[] }
+  | { type: "sandboxes"; sandboxes: Sandbox[]; home: string }
   | { type: "sandbox"; sandbox: Sandbox }
   | { type: "removed"; name: string }
   /** Only for the open ones. Fetch the changes again, or the history, decisions and undo. */

@@ -120,9 +120,11 @@ test("two attempts are shown side by side", async ({ box, ui, page }) => {
 });
 
 test("the policy is in plain words, and verify runs", async ({ box, ui, page }) => {
-  await box.create("work", "--allow", "api.test", "--allow-nesting");
+  await box.create("work", "--allow", "api.test", "--allow-nesting", "--memory", "1G");
   await ui.open("work/policy");
-  await expect(page.getByRole("region", { name: "Summary" })).toContainText("api.test");
+  await expect(page.getByRole("region", { name: "Summary" })).toContainText(
+    /reach api\.test.*limits are: memory 1/,
+  );
   await ui.click("Verify");
   const verification = page.getByRole("region", { name: "Verification" });
   await expect(verification).toContainText("Every promised protection held", { timeout: 200_000 });

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/page/calls.h"
 #include "ops/sandbox_watch.h"
+#include "plan/host/caller.h"
 
 namespace cordon::cli {
 
@@ -19,11 +20,12 @@ void stream_page_events(const std::vector<std::string>& open) {
       send({{"type", "changed"}, {"name", name}, {"what", what}});
     };
   };
+  const std::string home = plan::identify_caller().home.path;
   std::map<std::string, Json> sent;
   const auto on_list = [&](const std::vector<ops::SandboxInfo>& all) {
     Json list = Json::array();
     for (const ops::SandboxInfo& info : all) list.push_back(sent[info.name] = overview_of(info));
-    send({{"type", "sandboxes"}, {"sandboxes", list}});
+    send({{"type", "sandboxes"}, {"sandboxes", list}, {"home", home}});
   };
   const auto on_update = [&](const ops::SandboxInfo& info) {
     const Json entry = overview_of(info);

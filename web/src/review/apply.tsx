@@ -156,8 +156,8 @@ export function BranchDialog({ choice }: { choice: Choice }) {
       run={() => apply(choice, { branch, risky, force })}
     >
       <p>
-        The sandbox's work becomes a branch of <Code>{fromHome(choice.sandbox.workspace)}</Code>. Your files and your
-        current branch stay as they are.
+        The sandbox's work becomes a branch of <Code>{fromHome(choice.sandbox.workspace)}</Code>. Your files
+        and your current branch stay as they are.
       </p>
       <TextField value={branch} onChange={setBranch}>
         Branch

@@ -48,9 +48,9 @@ export function SyncDialog({ sandbox: { name, workspace } }: { sandbox: Sandbox 
   return (
     <Confirm title="Sync the sandbox" action="Sync" run={sync}>
       <p>
-        This merges your changes and commits in <Code>{fromHome(workspace)}</Code> into the sandbox. Your own files are
-        not touched. If it rewrites the sandbox's work, it first saves the checkpoint <Code>before-sync</Code>
-        .
+        This merges your changes and commits in <Code>{fromHome(workspace)}</Code> into the sandbox. Your own
+        files are not touched. If it rewrites the sandbox's work, it first saves the checkpoint{" "}
+        <Code>before-sync</Code>.
       </p>
       <h3>If there are conflicts</h3>
       <Choices<Resolution | undefined>

@@ -215,7 +215,8 @@ function Review({ sandbox, comparison, setComparison, changes, error }: Props) {
           {remarks}
           <Empty icon="check" title={isEmpty ? "Nothing to review" : "No files have changed"}>
             <p>
-              What the sandbox changes in <Code>{fromHome(sandbox.workspace)}</Code> appears here as it happens.
+              What the sandbox changes in <Code>{fromHome(sandbox.workspace)}</Code> appears here as it
+              happens.
             </p>
           </Empty>
         </>

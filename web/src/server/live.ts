@@ -12,7 +12,8 @@ export const sandboxes = new Store<ReadonlyMap<string, Sandbox> | null>(null);
 
 let home = "";
 /** A path of the host, with "~" for the user's home. */
-export const fromHome = (path: string) => (path.startsWith(`${home}/`) && home ? `~${path.slice(home.length)}` : path);
+export const fromHome = (path: string) =>
+  path.startsWith(`${home}/`) && home ? `~${path.slice(home.length)}` : path;
 
 const RETRY_MS = 1000;
 // The server pings every 15 s.
