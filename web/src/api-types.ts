@@ -119,6 +119,9 @@ export interface ReviewFile extends Change {
   folded?: number;
   /** For a conflict: the resolutions that are possible. */
   resolutions?: Resolution[];
+  /** The ids of the files that a request must name with this one. They may need further ones. */
+  apply_needs?: string[];
+  discard_needs?: string[];
 }
 
 /** "overwrite" takes the sandbox's file, and "markers" writes conflict markers. */
@@ -136,20 +139,38 @@ export interface Comparison {
   all?: boolean;
 }
 
+/** A commit or the index has a new version of it, which is not the one in the sandbox's work tree. */
+export interface UnshownFile extends Path {
+  /** A branch, "HEAD" or "the index". */
+  in: string;
+  risk: string | null;
+}
+
 export interface Changes {
   name: string;
   /** The host went down before they were flushed; applying then needs `force`. */
   suspect: boolean;
   files: ReviewFile[];
   /** Commits, branches and the index. Null if there is no such change. */
-  git: { version: string; summary: string[]; risky: boolean; refs: RefChange[] } | null;
+  git: {
+    version: string;
+    summary: string[];
+    /** Because of a ref, or of an unshown file. A branch needs `risky` only for `risky_refs`. */
+    risky: boolean;
+    risky_refs: boolean;
+    refs: RefChange[];
+    unshown: UnshownFile[];
+  } | null;
 }
 
 export interface Hunk {
   /** Both count from 1. */
   old_start: number;
   new_start: number;
-  /** Each starts with " ", "-" or "+", and ends with "\n" unless the file does not. */
+  /**
+   * Each starts with " ", "-" or "+", and ends with "\n" unless the file does not. A byte that is not
+   * UTF-8 comes as U+E0000 plus its value.
+   */
   lines: string[];
 }
 
@@ -197,6 +218,9 @@ export interface ApplyResult extends Messages {
   applied_refs: RefChange[];
   conflicting_refs: RefChange[];
   held_refs: (RefChange & { side_branch: string | null })[];
+  held_unshown: UnshownFile[];
+  /** Whether git's state was taken. Always false for a branch. */
+  git_applied: boolean;
   marked: Path[];
   left_staged: Path[];
   unknown_git_format: string | null;
@@ -329,7 +353,11 @@ export interface Routes {
     reply: Blob;
   };
   "POST /api/sandboxes/:name/apply": { request: ApplyRequest; reply: ApplyResult };
-  "POST /api/sandboxes/:name/discard": { request: Selection; reply: Messages };
+  "POST /api/sandboxes/:name/discard": {
+    request: Selection;
+    /** The paths of open databases, which stay, and of changes that a commit or the index keeps. */
+    reply: Messages & { in_use: string[]; still_in_git: string[] };
+  };
   "POST /api/sandboxes/:name/sync": { request: { resolution?: Resolution }; reply: SyncResult };
   /** What an undo would do. */
   "GET /api/sandboxes/:name/undo": { request: Empty; reply: UndoResult };

@@ -217,3 +217,49 @@ test("a busy sandbox neither moves the file being read nor blocks its buttons", 
   await expect(ui.file("f15.txt")).toBeHidden();
   expect(box.read("f15.txt")).toContain("10");
 });
+
+test("a file that needs others asks for all of them", async ({ box, ui }) => {
+  await box.host("seq 9 >old; echo mine >x; ln -s x link");
+  await box.run("work", "mv old new; rm x link; mkdir x link; echo n >x/n; echo m >link/m");
+  await box.host("sed -i s/5/HOST/ old");
+  await ui.open("work");
+
+  await ui.click("Apply", ui.file("old"));
+  await expect(ui.dialog).toContainText("cannot go without 1 other file");
+  await ui.confirm("Apply 2 files");
+  await expect(ui.file("old")).toBeHidden();
+  expect(box.read("new")).toContain("HOST");
+
+  await ui.click("Discard", ui.file("link"));
+  await ui.confirm("Discard 2 files");
+  await expect(ui.file("link")).toBeHidden();
+
+  await ui.click("Apply", ui.file("x/n"));
+  await expect(ui.dialog).toContainText("cannot go without");
+  expect(box.read("x")).toBe("mine\n");
+});
+
+test("the page says what stays in git, and what a branch takes", async ({ box, ui, page }) => {
+  await box.host("git init -q; printf 'caf\\351\\n' >latin; git add .; git commit -qm latin");
+  await box.run(
+    "work",
+    "printf 'caf\\350\\n' >latin; echo x >.envrc; echo bad >bad; git add .; git commit -qm work",
+  );
+  await ui.open("work");
+  await expect(ui.file("latin")).toContainText(/caf‹\\xE9›.*caf‹\\xE8›/s);
+
+  await ui.click("Discard", ui.file("bad"));
+  await ui.confirm("Discard 1 file");
+  await expect(page.getByText("Discarded 1 file, but not from git")).toBeVisible();
+  await expect(ui.file("bad")).toBeHidden();
+
+  await page.keyboard.press("b");
+  await expect(ui.dialog).toContainText("The branch takes risky files too");
+  await expect(ui.dialog.getByRole("checkbox")).toHaveCount(0);
+  await page.keyboard.press("Escape");
+
+  await ui.click("Apply all");
+  await expect(ui.dialog).toContainText(/the diffs do not show:\s*bad in/);
+  await ui.confirm("Apply 1 file and git's changes");
+  await expect(page.getByText("some of git's changes stay in the sandbox")).toBeVisible();
+});

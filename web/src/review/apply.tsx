@@ -27,36 +27,54 @@ export async function apply(
   if (result.conflicts.length + result.conflicting_refs.length > 0) {
     throw new Error(["Nothing was applied, because of conflicts.", ...result.messages].join("\n"));
   }
+  if (result.applied.length + result.applied_refs.length === 0) {
+    toast("warning", "Nothing was applied", result.messages);
+    return;
+  }
   choice.onDone();
-  const isWhole = result.held.length + result.held_refs.length + result.marked.length === 0;
-  const where = options.branch === undefined ? "" : ` to the branch ${options.branch}`;
-  if (isWhole) toast("success", `Applied ${describe(choice)}${where}`);
-  else toast("warning", "Applied, but some of it needs you", result.messages);
+  const { held, held_refs, marked, left_staged } = result;
+  const isBranch = options.branch !== undefined;
+  if (git && !isBranch && !result.git_applied) {
+    toast("warning", "Applied, but some of git's changes stay in the sandbox", result.messages);
+  } else if (held.length + held_refs.length + marked.length + left_staged.length > 0) {
+    toast("warning", "Applied, but some of it needs you", result.messages);
+  } else {
+    toast("success", `Applied ${describe(choice)}${isBranch ? ` to the branch ${options.branch}` : ""}`);
+  }
 }
 
-const riskyOf = ({ targets }: Choice) => targets.filter(({ file }) => file.risk);
+/** The risky files, in the work tree or only in git. */
+const risksOf = ({ targets, git }: Choice) => [
+  ...targets.flatMap(({ file: { path, risk } }) => (risk ? [{ path, risk }] : [])),
+  ...(git?.unshown ?? []).flatMap(({ path, risk, in: place }) =>
+    risk ? [{ path, risk: `${risk} (in ${place})` }] : [],
+  ),
+];
 
-function Risks({
-  choice,
-  value,
-  onChange,
-}: {
+function RiskList({ choice }: { choice: Choice }) {
+  return (
+    <ItemList items={risksOf(choice)}>
+      {({ path, risk }) => (
+        <span>
+          <Code>{path}</Code>: <Text>{risk}</Text>
+        </span>
+      )}
+    </ItemList>
+  );
+}
+
+interface Question {
   choice: Choice;
   value: boolean;
   onChange: (value: boolean) => void;
-}) {
-  const risky = riskyOf(choice);
-  if (risky.length === 0 && !choice.git?.risky) return null;
+}
+
+function Risks({ choice, value, onChange }: Question) {
+  if (risksOf(choice).length === 0 && !choice.git?.risky) return null;
   return (
     <Note tone="warning">
-      <ItemList items={risky}>
-        {({ file }) => (
-          <span>
-            <Code>{file.path}</Code>: <Text>{file.risk ?? ""}</Text>
-          </span>
-        )}
-      </ItemList>
-      {choice.git?.risky && <p>Some of git's own changes are risky.</p>}
+      <RiskList choice={choice} />
+      {choice.git?.risky && <p>Some of git's changes are risky, so all of them wait for this.</p>}
       <Checkbox value={value} onChange={onChange}>
         Apply risky changes too. They can run code outside the sandbox.
       </Checkbox>
@@ -64,15 +82,27 @@ function Risks({
   );
 }
 
-function Suspect({
-  choice,
-  value,
-  onChange,
-}: {
-  choice: Choice;
-  value: boolean;
-  onChange: (value: boolean) => void;
-}) {
+function Unshown({ choice, value, onChange }: Question) {
+  const files = choice.git?.unshown ?? [];
+  if (files.length === 0) return null;
+  return (
+    <Note tone="warning">
+      <p>Git's changes bring versions of these files that the diffs do not show:</p>
+      <ItemList items={files}>
+        {(file) => (
+          <span>
+            <Code>{file.path}</Code> <Text>{`in ${file.in}`}</Text>
+          </span>
+        )}
+      </ItemList>
+      <Checkbox value={value} onChange={onChange}>
+        Leave git's changes in the sandbox
+      </Checkbox>
+    </Note>
+  );
+}
+
+function Suspect({ choice, value, onChange }: Question) {
   if (!choice.isSuspect) return null;
   return (
     <Note tone="failure">
@@ -99,17 +129,26 @@ function firstConflict(marked = "") {
   return start < 0 ? "" : marked.slice(start, end < 0 ? undefined : end);
 }
 
+/** Leaves out the files that need one that is missing. */
+function withoutIncomplete(targets: Target[]): Target[] {
+  const ids = new Set(targets.map(({ file }) => file.id));
+  const complete = targets.filter(({ file }) => (file.apply_needs ?? []).every((id) => ids.has(id)));
+  return complete.length === targets.length ? targets : withoutIncomplete(complete);
+}
+
 export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: string }) {
   const [risky, setRisky] = useState(false);
   const [force, setForce] = useState(false);
   const [resolution, setResolution] = useState<Resolution>();
+  const [leavesGit, setLeavesGit] = useState(false);
   const conflicts = choice.targets.filter(({ file }) => file.conflict);
   const isTaken = (target: Target) =>
     (risky || !target.file.risk) && (!target.file.conflict || resolves(target, resolution));
-  const targets = choice.targets.filter(isTaken);
-  const waiting = choice.targets.filter((target) => !isTaken(target));
-  const taken = { ...choice, targets };
-  const isEmpty = targets.length === 0 && !choice.git;
+  const targets = withoutIncomplete(choice.targets.filter(isTaken));
+  const kept = new Set(targets);
+  const waiting = choice.targets.filter((target) => !kept.has(target));
+  const taken = { ...choice, targets, git: leavesGit ? null : choice.git };
+  const isEmpty = targets.length === 0 && !taken.git;
   const resolutions = RESOLUTIONS.filter(([each]) => conflicts.some((target) => resolves(target, each)));
   return (
     <Confirm
@@ -122,6 +161,7 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
         This writes to <Code>{fromHome(choice.sandbox.workspace)}</Code>. Undo can take it back.
       </p>
       <ChoiceSummary choice={choice} waiting={waiting} />
+      <Unshown choice={choice} value={leavesGit} onChange={setLeavesGit} />
       <Risks choice={choice} value={risky} onChange={setRisky} />
       {conflicts.length > 0 && (
         <Note tone="failure">
@@ -137,6 +177,12 @@ export function ApplyDialog({ choice, marked }: { choice: Choice; marked?: strin
             onChange={setResolution}
             options={[[undefined, "Leave conflicts in the sandbox"], ...resolutions]}
           />
+          {resolution === "overwrite" && (
+            <p>
+              This replaces each whole file. It erases all of your own edits there, also those that do not
+              conflict and are not shown here. Undo brings them back.
+            </p>
+          )}
         </Note>
       )}
       <Suspect choice={choice} value={force} onChange={setForce} />
@@ -163,7 +209,19 @@ export function BranchDialog({ choice }: { choice: Choice }) {
         Branch
       </TextField>
       <ChoiceSummary choice={choice} />
-      <Risks choice={choice} value={risky} onChange={setRisky} />
+      {risksOf(choice).length > 0 && (
+        <Note tone="warning">
+          <p>The branch takes risky files too. Review them before you check it out.</p>
+          <RiskList choice={choice} />
+        </Note>
+      )}
+      {choice.git?.risky_refs && (
+        <Note tone="warning">
+          <Checkbox value={risky} onChange={setRisky}>
+            Take the risky commits too. Checking them out can overwrite your secrets with placeholders.
+          </Checkbox>
+        </Note>
+      )}
       <Suspect choice={choice} value={force} onChange={setForce} />
     </Confirm>
   );

@@ -1,5 +1,5 @@
 // What the user has picked to apply or discard, in the versions that were shown then.
-import type { Changes, Sandbox, Shown } from "../api-types";
+import type { Changes, ReviewFile, Sandbox, Shown } from "../api-types";
 import { linesOf, type Target } from "../diff/file-block";
 import { baseName, plural } from "../format";
 import { refetch } from "../server/live";
@@ -14,6 +14,8 @@ export interface Choice {
   targets: Target[];
   git: Changes["git"];
   isSuspect: boolean;
+  /** The files among `targets` that the user did not pick, but that the picked ones need. */
+  added?: Target[];
   /** The ids of the files that have changed since the user opened the review. */
   updated: ReadonlySet<string>;
   onDone: () => void;
@@ -24,6 +26,26 @@ export const shownOf = ({ file, version, hunk }: Target): Shown => ({
   version,
   hunks: hunk && [hunk.index],
 });
+
+/** Adds the files without which the chosen ones cannot be applied, or discarded. */
+export function withNeeded(
+  choice: Choice,
+  needs: "apply_needs" | "discard_needs",
+  all: ReviewFile[],
+  targetsOf: (files: ReviewFile[]) => Target[],
+): Choice {
+  const byId = new Map(all.map((file) => [file.id, file]));
+  const files = new Map(choice.targets.map(({ file }) => [file.id, file]));
+  const picked = files.size;
+  for (const file of files.values()) {
+    for (const id of file[needs] ?? []) {
+      const needed = byId.get(id);
+      if (needed) files.set(id, needed);
+    }
+  }
+  const added = targetsOf([...files.values()].slice(picked));
+  return { ...choice, targets: [...choice.targets, ...added], added };
+}
 
 export function describe({ targets, git }: Choice) {
   const [first] = targets;
@@ -44,7 +66,7 @@ export async function act<T>(name: string, operation: () => Promise<T>): Promise
 }
 
 export function ChoiceSummary({
-  choice: { targets, git, updated },
+  choice: { targets, git, updated, added = [] },
   waiting = [],
 }: {
   choice: Choice;
@@ -59,6 +81,15 @@ export function ChoiceSummary({
         <Note tone="warning">
           {changed.length === 1 ? <Code>{baseName(only.file.path)}</Code> : plural(changed.length, "file")}{" "}
           changed while you were reviewing.
+        </Note>
+      )}
+      {added.length > 0 && (
+        <Note tone="warning">
+          <p>
+            Your choice cannot go without {plural(added.length, "other file")}, as they make up one rename, one
+            database, or one change between a file and a directory:
+          </p>
+          <ItemList items={added}>{({ file }) => <Code>{file.path}</Code>}</ItemList>
         </Note>
       )}
       <ItemList items={git?.summary ?? []}>

@@ -15,9 +15,12 @@ export function DiscardDialog({ choice }: { choice: Choice }) {
   const { name } = choice.sandbox;
   const discard = async () => {
     const request = { files: choice.targets.map(shownOf), git: choice.git?.version };
-    const { messages } = await act(name, () => call("POST /api/sandboxes/:name/discard", name, request));
+    const result = await act(name, () => call("POST /api/sandboxes/:name/discard", name, request));
     choice.onDone();
-    toast("success", `Discarded ${describe(choice)}`, messages);
+    const done = `Discarded ${describe(choice)}`;
+    if (result.in_use.length > 0) toast("warning", "Not all of it was discarded", result.messages);
+    else if (result.still_in_git.length > 0) toast("warning", `${done}, but not from git`, result.messages);
+    else toast("success", done, result.messages);
   };
   return (
     <Confirm

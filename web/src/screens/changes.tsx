@@ -8,7 +8,7 @@ import type { Actions, Target } from "../diff/file-block";
 import { number, plural } from "../format";
 import { useShortcuts } from "../keys";
 import { apply, ApplyDialog, BranchDialog } from "../review/apply";
-import type { Choice } from "../review/choice";
+import { type Choice, withNeeded } from "../review/choice";
 import { DiscardDialog, offerUndo, SyncDialog } from "../review/dialogs";
 import { useUpdates } from "../review/updates";
 import { fromHome } from "../server/live";
@@ -135,18 +135,21 @@ function Review({ sandbox, comparison, setComparison, changes, error }: Props) {
   const targetsOf = (files: ReviewFile[]) => files.map((file) => ({ file, version: diffs.versionOf(file) }));
   const everything = (): Choice => ({ ...choiceOf(targetsOf(all)), git: changes.git });
   const listed = () => (isFiltered ? choiceOf(targetsOf(files)) : everything());
+  const toApply = (choice: Choice) => withNeeded(choice, "apply_needs", all, targetsOf);
+  const toDiscard = (choice: Choice) => withNeeded(choice, "discard_needs", all, targetsOf);
 
   const actions: Actions = {
     apply: (target, isSure) => {
       const { id, risk, conflict } = target.file;
-      const choice = choiceOf([target]);
-      if (isSure && !risk && !conflict && !changes.suspect && !updated.has(id)) return apply(choice, {});
+      const choice = toApply(choiceOf([target]));
+      const isPlain = !risk && !conflict && choice.targets.length === 1;
+      if (isSure && isPlain && !changes.suspect && !updated.has(id)) return apply(choice, {});
       openDialog(<ApplyDialog choice={choice} marked={diffs.loaded.value.get(id)?.diff?.marked} />);
     },
-    discard: (target) => openDialog(<DiscardDialog choice={choiceOf([target])} />),
+    discard: (target) => openDialog(<DiscardDialog choice={toDiscard(choiceOf([target]))} />),
   };
-  const applyAll = () => openDialog(<ApplyDialog choice={listed()} />);
-  const discardAll = () => openDialog(<DiscardDialog choice={listed()} />);
+  const applyAll = () => openDialog(<ApplyDialog choice={toApply(listed())} />);
+  const discardAll = () => openDialog(<DiscardDialog choice={toDiscard(listed())} />);
   const toBranch = () => openDialog(<BranchDialog choice={everything()} />);
   const sync = () => openDialog(<SyncDialog sandbox={sandbox} />);
   const undo = () => offerUndo(sandbox.name);

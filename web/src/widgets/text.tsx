@@ -11,6 +11,8 @@ const MAX_LENGTH = 4000;
 
 function escape(character: string) {
   const code = (character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0");
+  // This is how a diff carries a byte that is not UTF-8.
+  if (/^E00[89A-F].$/.test(code)) return `\\x${code.slice(3)}`;
   return NAMES[character] ?? `U+${code}`;
 }
 
