@@ -55,11 +55,11 @@ def test_the_halves_of_a_merged_rename_go_together(box, page):
 
 
 def test_a_rename_to_a_risky_name_waits_as_a_whole(box):
-    rename_while_the_host_edits(box, ".envrc")
+    rename_while_the_host_edits(box, "AGENTS.md")
     result = json.loads(box.cordon("apply", "s", "--json").ok())
     assert result["left_staged"] == [{"path": "old"}] and "HOST" in box.read("old")
     box.cordon("apply", "s", "--risky").ok()
-    assert "HOST" in box.read(".envrc") and not (box.project / "old").exists()
+    assert "HOST" in box.read("AGENTS.md") and not (box.project / "old").exists()
 
 
 def test_a_change_of_type_goes_with_what_is_inside(box, page):

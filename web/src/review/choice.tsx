@@ -86,8 +86,8 @@ export function ChoiceSummary({
       {added.length > 0 && (
         <Note tone="warning">
           <p>
-            Your choice cannot go without {plural(added.length, "other file")}, as they make up one rename, one
-            database, or one change between a file and a directory:
+            Your choice cannot go without {plural(added.length, "other file")}, as they make up one rename,
+            one database, or one change between a file and a directory:
           </p>
           <ItemList items={added}>{({ file }) => <Code>{file.path}</Code>}</ItemList>
         </Note>
