@@ -159,13 +159,18 @@ void report_apply(const ops::ApplyResult& result, const ops::ApplyRequest& reque
         first_few(result.outputs_left, kMaxNamedPaths), name));
   }
   if (!result.held.empty()) {
-    print_error(
-        "held back as risky; apply them with --risky, or drop them with `cordon discard -- PATH`:");
+    print_error(fmt::format("held back as risky; apply them with --risky, or drop them with {}:",
+                            result.held.changes.empty() && !result.held.unshown.empty()
+                                ? "git in the sandbox"
+                                : "`cordon discard -- PATH`"));
     for (const std::string& line : summary_lines(result.held)) print_error("  " + line);
   }
   report_held_git(result, request, name);
-  if (result.git_waits && result.held.unshown.empty())
+  if (!result.held.unshown.empty()) {
+    print_notice("the commits and git's index stay staged meanwhile");
+  } else if (result.git_waits) {
     print_notice("the commits stay staged until all of their files are applied");
+  }
 }
 
 void report_sync(const ops::SyncResult& result, const std::string& name) {
