@@ -297,7 +297,7 @@ def test_the_policy_is_that_of_the_last_start_and_is_verified(box, page):
 def test_the_policy_has_what_the_starters_variables_added(box, page):
     variables = {"ANTHROPIC_API_KEY": "made-up", "ANTHROPIC_BASE_URL": "https://llm.example.test"}
     box.create("--name", "s", "--profile", "claude", env=variables)
-    *_, reached, secret = page.get("s/policy")["summary"]
+    *_, reached, secret, _limits = page.get("s/policy")["summary"]
     assert "llm.example.test" in reached and "made-up" not in json.dumps(page.get("s/policy"))
     assert "ANTHROPIC_API_KEY" in secret and "llm.example.test" in secret
 
