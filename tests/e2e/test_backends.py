@@ -230,6 +230,7 @@ def test_no_code_outside_its_directory_and_the_table_names_a_backend():
         ("backend/ec2/ec2_backend.cc", "ssh"),
         ("backend/vagrant/vagrant_backend.cc", "ssh"),
         ("remote/ssh.cc", "ssh"),
+        ("ops/ssh_config.h", "ssh"),
         ("masking/finder.cc", "ssh"),
         ("protocol/git_wire.cc", "ssh"),
         ("plan/git_proxy_plan.cc", "ssh"),

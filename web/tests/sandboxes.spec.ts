@@ -59,13 +59,19 @@ test("loading, failed, disconnected and unauthorized pages say so", async ({ box
   await expect(page.getByRole("progressbar", { name: "Loading" })).toBeVisible();
   await ui.shoot("loading");
   const fail = await held;
-  await page.route("**/changes", (route) => route.abort());
+  // Until the click, as a live update would load the changes by itself.
+  await page.evaluate(() => {
+    addEventListener("click", () => (window.name = "clicked"), true);
+  });
+  await page.route("**/changes", async (route) => {
+    await ((await page.evaluate(() => window.name)) ? route.continue() : route.abort());
+  });
   await fail();
   await expect(page.getByText("Could not load the changes")).toBeVisible();
   await ui.shoot("failed");
-  await page.unrouteAll();
   await ui.click("Try again");
   await expect(ui.button("Apply all")).toBeEnabled();
+  await page.unrouteAll({ behavior: "wait" });
 
   ui.server.kill();
   await once(ui.server, "exit");
