@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -397,14 +398,18 @@ def test_a_host_commit_or_checkout_arrives_whole(box, repository, inside, action
 
 
 @pytest.mark.parametrize("action", HOST_GIT)
-def test_git_inside_need_not_read_the_files_that_arrive(request, box, repository, inside, action):
+def test_git_inside_need_not_read_the_files_that_arrive(box, repository, inside, action):
     inside("true")
     # Git itself reads a file again if it is as new as the index, so the files are made older.
-    box.host(f"{repository}{HOST_GIT[action]}; git ls-files | xargs touch -d '1 hour ago'").ok()
-    # A follower may see the new index before the new times, and git then reads the files once.
-    if "busy" in request.node.name:
-        inside("true")
-    box.host(f"{repository}git update-index -q --refresh").ok()
+    age = "git ls-files | xargs touch -d '1 hour ago'; git update-index -q --refresh"
+    # If the new times arrived after the index, git would read the files once.
+    watchers = [pid for pid in processes_of(box) if inotify_instances([pid])]
+    for pid in watchers:
+        os.kill(pid, signal.SIGSTOP)
+    result = box.host(f"{repository}{HOST_GIT[action]}; {age}")
+    for pid in watchers:
+        os.kill(pid, signal.SIGCONT)
+    result.ok()
     # Unlike `git status`, this lists each file whose stat data differ from the index's.
     assert inside(f"{repository}git diff-files --name-only") == ""
     assert inside(f"{repository}touch a.txt; git diff-files --name-only") == "a.txt\n"
