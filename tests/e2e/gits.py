@@ -39,6 +39,8 @@ GITS = ["system", "newest", "reftable"]
 @pytest.fixture(params=GITS)
 def each_git(request, user):
     choose_git(request, user, request.param)
+    # After a commit, it would hold a lock in the background while a test compares the files.
+    user.host("git config --global maintenance.auto false").ok()
     return user
 
 
