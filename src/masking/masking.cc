@@ -214,6 +214,13 @@ std::optional<std::string> mask_secrets(std::string_view path, std::string_view 
   return with_placeholders(text, plan_swaps(path, text));
 }
 
+std::vector<std::string> secret_values(std::string_view path, std::string_view text) {
+  std::vector<std::string> values;
+  if (!is_maskable(text)) return values;
+  for (const Secret& secret : find_secrets(path, text)) values.emplace_back(secret.value);
+  return values;
+}
+
 bool has_placeholder(std::string_view text) {
   return find_placeholder(text) != std::string_view::npos;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cordon::masking {
 
@@ -30,6 +31,9 @@ bool is_named_like_a_key(std::string_view name);
 // Returns `text` with each possible credential replaced by a placeholder, which tells nothing about
 // the value. Returns nullopt if the file cannot be masked safely, and must be hidden instead.
 std::optional<std::string> mask_secrets(std::string_view path, std::string_view text);
+
+// The values that `mask_secrets` replaces.
+std::vector<std::string> secret_values(std::string_view path, std::string_view text);
 
 bool has_placeholder(std::string_view text);
 

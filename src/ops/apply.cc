@@ -9,6 +9,7 @@
 #include "state/git_format.h"
 #include "state/git_marks.h"
 #include "state/reserve.h"
+#include "state/turns.h"
 #include "workspace/git/branch.h"
 #include "workspace/layers.h"
 #include "workspace/tally.h"
@@ -135,7 +136,9 @@ ApplyResult Sandbox::apply_once(ApplyRequest request) {
                           .progress = request.progress};
   if (result.takes_git) job.git_state_except = result.git_left;
   if (hold_) job.on_read = [this] { hold_->resume_unless_remote(); };
-  result.saved_meanwhile = workspace::apply_changes(ledger, staging.trees(), result.applied, job);
+  state::Turns(directory_).note_apply(staging.trees(), [&] {
+    result.saved_meanwhile = workspace::apply_changes(ledger, staging.trees(), result.applied, job);
+  });
   if (!result.applied.empty()) note(apply_entry(result, request));
 
   // The apply has succeeded. The next command retries any clean-up that fails from here on.

@@ -61,6 +61,8 @@ state::RolledBack Sandbox::rollback(TurnNumber turn) {
   state::save_checkpoint(directory_, staging, state::kBeforeRollback, live ? &*live : nullptr);
   if (hold_) hold_->note_turn();
   state::Turns turns(directory_);
+  const std::optional<TurnNumber> kept = turns.keep_replaced(staging.trees(), turn);
+  turns.save();
   state::RolledBack result;
   if (hold_) {
     result = roll_back_to_turn(turns, turn, directory_, staging);
@@ -71,6 +73,7 @@ state::RolledBack Sandbox::rollback(TurnNumber turn) {
   } else {
     result = roll_back_stopped(turns, turn, directory_, staging);
   }
+  if (kept) result.kept_as = kept->text();
   note(audit::LogEntry("rollback").add("turn", turn.value));
   return result;
 }

@@ -322,6 +322,17 @@ std::vector<std::string> RolledBack::remarks() const {
   add(in_use, "the sandbox has it open");
   add(unsaved, "the turn's checkpoint lacks it");
   add(ignored, "turns leave ignored directories out");
+  if (!reverted.empty())
+    all.push_back("already applied, so the earlier version is staged: " + first_few(reverted, 5));
+  if (!applied.empty()) {
+    all.push_back(fmt::format(
+        "already applied, and left as in your files, as you have changed it too or the earlier "
+        "version was not kept: {}; `cordon undo` takes an apply back",
+        first_few(applied, 5)));
+  }
+  if (keeps_git)
+    all.emplace_back("git's applied commits and index stay; `cordon undo` takes an apply back");
+  if (!kept_as.empty()) all.push_back(fmt::format("a rollback to {} takes this one back", kept_as));
   if (keeps_image)
     all.emplace_back(
         "the changes to the image, toolchains and caches stay, as the sandbox is running");

@@ -38,9 +38,13 @@ struct RolledBack {
   std::vector<std::string> written;  // absolute paths in the workspace
   std::vector<std::string> in_use;   // left as they are; the home's start with "~/"
   bool keeps_image = false;          // a running sandbox's changes to its image stay
-  // For a turn; see workspace::Returned.
+  // For a turn; see workspace::ReturnPlan.
   std::vector<std::string> unsaved;
   std::vector<std::string> ignored;
+  std::vector<std::string> reverted;
+  std::vector<std::string> applied;
+  bool keeps_git = false;
+  std::string kept_as;  // the turn that has the replaced state, as "@4"
 
   // What the user should know of these.
   [[nodiscard]] std::vector<std::string> remarks() const;

@@ -40,6 +40,7 @@ void store_as_it_is(workspace::TreeReader& reader, const std::string& path,
                                                  ? read_all(reader.open(path))
                                                  : reader.read(path, workspace::kMaxMergedBytes);
   if (!content || entry.staged.is_link() != reader.stamp(path).is_link()) return;
+  if (!entry.has(workspace::ManifestEntry::below)) entry.set(workspace::ManifestEntry::changed);
   if (!entry.has(workspace::ManifestEntry::below) || content->size() != entry.staged.size)
     entry.staged = workspace::stamp_of_content(entry.staged.mode, *content);
   store.add_content(entry.staged, *content);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "state/sandbox_directory.h"
+#include "workspace/content_store.h"
 #include "workspace/own_changes.h"
 
 namespace cordon::state {

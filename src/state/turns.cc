@@ -31,6 +31,8 @@ struct StoredSteps {
 
 std::string steps_file(uint32_t number) { return fmt::format("{}/{}", kTurnsDirectory, number); }
 
+bool has_no_prompt(const Turn& turn) { return !turn.is_reported && !turn.is_rollback(); }
+
 Turn::File listed_file(const workspace::FileStep& step) {
   if (!step.before.exists()) return {step.path, 'A'};
   return {step.path, step.after.exists() ? 'M' : 'D'};
@@ -94,12 +96,15 @@ void Turns::begin_run(Trees trees, int64_t run_started) {
   index_.run_started = run_started;
 }
 
-void Turns::note_files(Trees trees, bool is_own_work, int64_t since) {
-  if (trees.empty()) return;
+bool Turns::note_files(Trees trees, bool is_own_work, int64_t since) {
+  if (trees.empty()) return false;
   TurnState now = TurnState::of(directory_, trees);
-  if (is_too_large(now)) return replaced_.push_back(std::exchange(index_.state, 0));
+  if (is_too_large(now)) {
+    replaced_.push_back(std::exchange(index_.state, 0));
+    return false;
+  }
   const std::optional<TurnState> last = states_.load(index_.state);
-  if (last && last->is_same_as(now)) return;
+  if (last && last->is_same_as(now)) return false;
   store(now, trees, true);
   workspace::Steps steps;
   const auto keep_base = [this](const workspace::Stamp& stamp, const std::string& content) {
@@ -110,19 +115,33 @@ void Turns::note_files(Trees trees, bool is_own_work, int64_t since) {
     workspace::Steps found = workspace::find_steps(trees[index], last->trees[index],
                                                    now.trees[index], true, budget() / 8, keep_base);
     steps.moves_refs |= found.moves_refs;
+    steps.has_work |= index == 0 ? found.has_work : found.moves_refs;
     if (index == 0) steps.files = std::move(found.files);
   }
-  const bool is_new = open_turn() == nullptr && (steps.moves_refs || !steps.files.empty());
-  if (is_new) {
+  if (open_turn() == nullptr && steps.has_work) {
     begin_turn("", since, index_.log_mark);
     index_.turns.back().is_reported = false;
   }
   save_state(now, trees);
-  if (open_turn() == nullptr) return;
+  if (open_turn() == nullptr) return false;
   Turn& turn = index_.turns.back();
   turn.moves_refs |= steps.moves_refs;
   turn.ended = wall_clock_now();
   if (!steps.files.empty() && turn.before != 0) add_steps(turn, steps.files);
+  return steps.has_work;
+}
+
+std::optional<TurnNumber> Turns::keep_replaced(Trees trees, TurnNumber target) {
+  spared_ = target.value;
+  const int64_t now = wall_clock_now();
+  note_files(trees, false, now);
+  if (index_.state == 0) return std::nullopt;
+  if (const Turn* open = open_turn()) end_turn(open->ended);
+  begin_turn("cordon rollback " + target.text(), now,
+             audit::stored_head(open_log_directory(directory_)).value_or(audit::LogHead()).entries);
+  Turn& turn = index_.turns.back();
+  turn.is_reported = turn.is_open = false;
+  return TurnNumber{turn.number};
 }
 
 bool Turns::is_too_large(const TurnState& state) const {
@@ -232,16 +251,21 @@ uint64_t Turns::budget() const {
                             : std::min(kTurnBudget, disk.f_bavail * disk.f_frsize / 8);
 }
 
-// Turns without changes count least, so a flood of prompts cannot displace the others.
+// Turns without changes count least, and then those without a prompt, so that a flood of either
+// cannot displace the others.
 void Turns::thin_by_count() {
   size_t newer = 0;
+  size_t newer_prompts = 0;
   for (Turn& turn : index_.turns | std::views::reverse) {
-    if (!turn.is_empty() && ++newer > kRecentTurns && turn.number % kOldTurnStride != 1)
-      drop_checkpoint(turn);
+    if (turn.is_empty()) continue;
+    ++newer;
+    const size_t rank = has_no_prompt(turn) ? newer : ++newer_prompts;
+    if (rank > kRecentTurns && turn.number % kOldTurnStride != 1) drop_checkpoint(turn);
   }
-  while (index_.turns.size() > kMaxTurns) {
+  while (spared_ == 0 && index_.turns.size() > kMaxTurns) {
     const auto recent = index_.turns.end() - kRecentTurns;
     auto victim = std::ranges::find_if(index_.turns.begin(), recent, &Turn::is_empty);
+    if (victim == recent) victim = std::find_if(index_.turns.begin(), recent, has_no_prompt);
     if (victim == recent) victim = index_.turns.begin();
     drop_checkpoint(*victim);
     index_.turns.erase(victim);
@@ -252,18 +276,21 @@ void Turns::make_room(uint64_t bytes) {
   const auto fits = [&] { return states_.disk_bytes() + bytes <= budget(); };
   if (fits()) return;
   sweep();
-  for (Turn& turn : index_.turns) {
-    if (turn.before == 0) continue;
-    if (fits()) return;
-    drop_checkpoint(turn);
-    sweep();
+  for (const bool takes_any : {false, true}) {
+    for (Turn& turn : index_.turns) {
+      const bool goes_first = has_no_prompt(turn) && turn.number != index_.last_number;
+      if (turn.before == 0 || (!takes_any && !goes_first)) continue;
+      if (fits()) return;
+      drop_checkpoint(turn);
+      sweep();
+    }
   }
   // A pack stays while any of its files is needed, so the newest state may still hold dead ones.
-  if (bytes > 0 && !fits()) states_.contents().sweep({});
+  if (bytes > 0 && spared_ == 0 && !fits()) states_.contents().sweep({});
 }
 
 void Turns::drop_checkpoint(Turn& turn) {
-  if (turn.before == 0) return;
+  if (turn.before == 0 || turn.number == spared_) return;
   replaced_.push_back(std::exchange(turn.before, 0));
   remove_file(directory_.fd(), steps_file(turn.number));
 }

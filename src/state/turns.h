@@ -3,7 +3,9 @@
 // running sandbox, the lock of a hold.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +15,7 @@
 #include "state/turn_states.h"
 #include "workspace/change_set.h"
 #include "workspace/patch.h"
+#include "workspace/turn_return.h"
 
 namespace cordon::state {
 
@@ -24,7 +27,7 @@ struct Turn {
   };
 
   uint32_t number = 0;
-  std::string prompt;
+  std::string prompt;        // without `is_reported`, Cordon's own note of a rollback
   bool is_reported = false;  // a hook began it, so a pause does not end it
   int64_t started = 0;
   int64_t ended = 0;  // while it is open, the time of its last change
@@ -37,7 +40,8 @@ struct Turn {
   uint64_t lines_added = 0;
   uint64_t lines_removed = 0;
 
-  [[nodiscard]] bool is_empty() const { return file_count == 0 && !moves_refs; }
+  [[nodiscard]] bool is_rollback() const { return !is_reported && !prompt.empty(); }
+  [[nodiscard]] bool is_empty() const { return file_count == 0 && !moves_refs && !is_rollback(); }
   static auto fields(auto& self) {
     return std::tie(self.number, self.prompt, self.is_reported, self.started, self.ended,
                     self.is_open, self.log_from, self.before, self.file_count, self.first_files,
@@ -84,8 +88,9 @@ class Turns {
   // Takes the manifests, as a run's start has saved them, for the state before its first turn.
   void begin_run(Trees trees, int64_t run_started);
   // Saves the state that the manifests describe. With `is_own_work`, the files that differ from the
-  // last state count for the open turn, or begin one at the time `since`.
-  void note_files(Trees trees, bool is_own_work, int64_t since);
+  // last state count for the open turn, or begin one at the time `since`. Returns whether any of
+  // them is more than an ignored file.
+  bool note_files(Trees trees, bool is_own_work, int64_t since);
   // The last turn must have ended.
   void begin_turn(std::string prompt, int64_t time, uint64_t log_from);
   // For an agent that goes on after it has reported the end of its turn.
@@ -93,13 +98,19 @@ class Turns {
   void end_turn(int64_t time);
   void save();
 
+  // Runs `apply`, and records what it has brought to the host. A failure to record is not thrown.
+  void note_apply(Trees trees, const std::function<void()>& apply);
+  // Before a rollback to `target`, saves the present state as that before a turn of its own.
+  // Returns a turn that has this state, unless it is too large for one.
+  std::optional<TurnNumber> keep_replaced(Trees trees, TurnNumber target);
+
   // The results are valid for as long as this object and the tree are.
   TurnDiff changes_of(TurnNumber number);
   // StagedTree::look must have run, for this and for `roll_back`.
   TurnDiff changes_since(TurnNumber number, const workspace::StagedTree& tree);
 
   // Throws unless `roll_back` can return these trees to the state before the turn.
-  void check_fits(TurnNumber number, const SandboxDirectory& target, Trees trees) const;
+  void check_fits(TurnNumber number, const SandboxDirectory& target, Trees trees);
   // `target` is the sandbox that has the trees: this one, or a fork of it.
   RolledBack roll_back(TurnNumber number, const SandboxDirectory& target, Trees trees);
 
@@ -107,6 +118,8 @@ class Turns {
   using Steps = std::vector<workspace::FileStep>;
 
   [[nodiscard]] TurnState state_before(TurnNumber number) const;
+  [[nodiscard]] std::vector<workspace::ReturnPoint> return_points(TurnNumber number) const;
+  std::vector<workspace::ReturnPlan> plan_returns(TurnNumber number, Trees trees);
   [[nodiscard]] Steps read_steps(uint32_t number) const;
   void add_steps(Turn& turn, const Steps& added);
   void save_state(const TurnState& state, Trees trees);
@@ -125,6 +138,7 @@ class Turns {
   TurnStates states_;
   TurnIndex index_;
   std::string saved_index_;
+  uint32_t spared_ = 0;            // the turn that a rollback is about to need
   std::vector<StateId> replaced_;  // to be removed once the index no longer names them
   std::unordered_map<workspace::Stamp, std::string, workspace::StampHash> bases_;  // for a diff
 };

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "base/text.h"
+#include "masking/text.h"
 #include "plan/path_access.h"
 
 namespace cordon::supervisor {
@@ -26,6 +27,23 @@ Texts bounded(Texts texts) {
     break;
   }
   return texts;
+}
+
+// A credential may be the argument after an option, as in `curl -u me:pw` or `--token abc`.
+Texts masked_arguments(const Texts& all) {
+  const Texts arguments = bounded(all);
+  const auto mask = [](const std::string& text) {
+    return masking::mask_literals(text, masking::TextKind::command);
+  };
+  Texts masked;
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    masked.push_back(mask(arguments[index]));
+    if (index < 2 || !arguments[index - 1].starts_with('-')) continue;
+    const std::string context = masked.front() + " " + masked[index - 1] + " ";
+    const std::string line = mask(context + masked.back());
+    if (line.starts_with(context)) masked.back() = line.substr(context.size());
+  }
+  return masked;
 }
 
 Texts each(const auto& items, const auto& to_text) {
@@ -119,7 +137,7 @@ void RunLog::command(const protocol::LiveCommand& command, const std::string& di
       audit::LogEntry("command")
           .add("command", command.id)
           .add("by", command.kind == protocol::LiveCommand::Kind::main ? "run" : "exec")
-          .add("arguments", bounded(command.arguments))
+          .add("arguments", masked_arguments(command.arguments))
           .add("folder", directory));
 }
 
@@ -176,9 +194,10 @@ void RunLog::traced(const message::Traced& use) {
   if (!plan_.filter.trace || use.path.size() > PATH_MAX)
     fail("the guest sent a trace that is not wanted");
   if (use.use == message::Traced::Use::run && use.exists) {
-    recorder_.record_repeatable("program", audit::LogEntry("program")
-                                               .add_if_set("path", use.path)
-                                               .add_if_set("arguments", bounded(use.arguments)));
+    recorder_.record_repeatable("program",
+                                audit::LogEntry("program")
+                                    .add_if_set("path", use.path)
+                                    .add_if_set("arguments", masked_arguments(use.arguments)));
   }
   if (use.path.starts_with('/') && use.path == normalize(use.path) && !is_within(use.path, "/proc"))
     record_path_access(use);
@@ -277,7 +296,9 @@ void RunLog::narrowing(const control_request::Narrow& narrowing) {
 }
 
 void RunLog::refusal(const std::string& line, const std::string& rule) {
-  recorder_.record(audit::LogEntry("refusal").add("line", line).add("rule", rule));
+  recorder_.record(audit::LogEntry("refusal")
+                       .add("line", masking::mask_literals(line, masking::TextKind::command))
+                       .add("rule", rule));
 }
 
 void RunLog::limit(std::string_view name, const std::string& message) {

@@ -134,8 +134,10 @@ bool Session::intercept_keys(std::string_view keys) {
 void Session::leave_shared_terminal() {
   streams_.deliver_now(command_.stream(protocol::Port::screen));
   std::string output = screen::Modes().change_from(modes_);
+  // The scroll region, the colours and the character set, however the command has ended.
+  output += "\0337\x1b[r\0338\x1b[m\x1b(B";
   // CAN ends a sequence of which only a part has come.
-  if (has_detached_) output = "\x18" + output + "\0337\x1b[r\0338\x1b[m\r\n\x1b[J";
+  if (has_detached_) output = "\x18" + output + "\r\n\x1b[J";
   [[maybe_unused]] const ssize_t written =
       write(terminal_->screen().get(), output.data(), output.size());
 }

@@ -69,7 +69,8 @@ class TurnRecorder {
     activity_.state = event.kind == wait ? AgentState::waiting : AgentState::working;
     if (event.kind == stop) activity_.state = AgentState::idle;
     record([&](state::Turns& turns) {
-      if (event.kind == prompt || event.kind == stop) end_turn(turns, event.time);
+      if (event.kind == prompt || (event.kind == stop && !event.is_limited))
+        end_turn(turns, event.time);
       if (event.kind == prompt) turns.begin_turn(event.prompt, event.time, event.log_entries);
       if (event.kind == tool) turns.reopen_turn();
     });
@@ -77,7 +78,10 @@ class TurnRecorder {
   }
 
   void writes() {
-    if (!watch_->read_events().any) return;
+    const workspace::TreeWatch::Activity seen = watch_->read_events();
+    is_noted_ &= !seen.any;
+    // A server's log would otherwise keep a turn from ending.
+    if (!seen.beyond_ignored) return;
     due_ = Clock::now() + pause_;
     last_write_ = wall_clock_now();
     if (first_write_ != 0) return;
@@ -94,9 +98,7 @@ class TurnRecorder {
     due_.reset();
     if (is_blind && activity_.is_reported) return;
     record([&](state::Turns& turns) {
-      const state::StateId before = turns.index().state;
-      note_files(turns);
-      const bool is_writing = is_blind && turns.index().state != before;
+      const bool is_writing = note_files(turns) && is_blind;
       if (!activity_.is_reported)
         activity_.state = is_writing ? AgentState::working : AgentState::idle;
       const state::Turn* open = turns.open_turn();
@@ -114,13 +116,13 @@ class TurnRecorder {
   }
 
   // The saved manifests lack what earlier looks have found, so each look covers all the directories
-  // that the sandbox has written so far.
-  void note_files(state::Turns& turns) {
+  // that the sandbox has written so far. The result is that of Turns::note_files.
+  bool note_files(state::Turns& turns) {
     constexpr int kMaxLooks = 3;
-    if (!watch_) return;
+    if (!watch_) return false;
     const bool has_events = !watch_->is_blind() && watch_->read_events().any;
     const std::optional<std::vector<workspace::PathSet>> active = watch_->take_directories();
-    if (active && is_noted_ && !has_events && first_write_ == 0) return;
+    if (active && is_noted_ && !has_events && first_write_ == 0) return false;
     is_noted_ = false;
     if (plan_.remote) remote::fetch_now(directory_.fd());
     const bool is_whole = !active || written_.empty();
@@ -133,9 +135,11 @@ class TurnRecorder {
       for (size_t index = 0; index < trees_.size(); ++index) look(index, is_whole);
       if (looks == kMaxLooks || version == manifests_version(trees_)) break;
     }
-    turns.note_files(trees_, true, first_write_ != 0 ? first_write_ : wall_clock_now());
+    const bool has_work =
+        turns.note_files(trees_, true, first_write_ != 0 ? first_write_ : wall_clock_now());
     first_write_ = 0;
     is_noted_ = true;
+    return has_work;
   }
 
   void look(size_t index, bool is_whole) {

@@ -17,8 +17,9 @@ struct TurnEvent {
   std::string prompt;
   int64_t time = 0;
   uint64_t log_entries = 0;  // before a prompt
+  bool is_limited = false;   // a stop past the rate limit only sets the agent's state
   static auto fields(auto& self) {
-    return std::tie(self.kind, self.prompt, self.time, self.log_entries);
+    return std::tie(self.kind, self.prompt, self.time, self.log_entries, self.is_limited);
   }
 };
 

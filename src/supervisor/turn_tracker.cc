@@ -8,11 +8,14 @@
 
 #include "base/codec.h"
 #include "base/wall_clock.h"
+#include "masking/masking.h"
 #include "masking/text.h"
 #include "state/activity.h"
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/proc.h"
+#include "workspace/screen.h"
+#include "workspace/staged_tree.h"
 
 namespace cordon::supervisor {
 namespace {
@@ -30,9 +33,38 @@ constexpr size_t kMaxQueuedEvents = 64;
 // After a burst of so many, one prompt a second begins a turn.
 constexpr int kPromptBurst = 60;
 constexpr std::chrono::seconds kPromptCost(1);
+// The same for stops without a prompt, which end a turn as a pause does.
+constexpr int kStopBurst = 10;
+constexpr std::chrono::seconds kStopCost(3);
 
-}  // namespace
+bool admit(Clock::time_point& paid_until, int burst, Clock::duration cost) {
+  const Clock::time_point now = Clock::now();
+  if (paid_until > now + burst * cost) return false;
+  paid_until = std::max(paid_until, now) + cost;
+  return true;
+}
 
+// What the workspace's masked files have in place of their placeholders. A shorter value is too
+// likely to be an ordinary word.
+std::vector<std::string> read_masked_values(const plan::Plan& plan) {
+  constexpr size_t kMinBytes = 6;
+  std::vector<std::string> values;
+  for (const plan::StagedTreePlan& each : plan.trees) {
+    const auto tree = workspace::StagedTree::open(each.storage, "");
+    if (!tree) continue;
+    workspace::TreeReader host(tree->host());
+    tree->manifest().for_each_with(
+        workspace::ManifestEntry::masked, [&](const std::string& path, const auto& /*entry*/) {
+          const std::string text = host.read(path, workspace::kMaxMaskedBytes).value_or("");
+          for (std::string& value : masking::secret_values(tree->shown_path(path), text)) {
+            if (value.size() >= kMinBytes) values.push_back(std::move(value));
+          }
+        });
+  }
+  return values;
+}
+
+// The text as it may be stored: without the secrets' values or other credentials, and cut short.
 std::string scrub_reported(std::string text, std::span<const std::string> secrets) {
   // Half of what a hook can send, so that no secret that the hook has cut in two is kept.
   constexpr size_t kMaxKeptBytes = 2000;
@@ -50,6 +82,8 @@ std::string scrub_reported(std::string text, std::span<const std::string> secret
   while (size > 0 && size < masked.size() && (masked[size] & 0xc0) == 0x80) --size;
   return masked.substr(0, size) + (size < masked.size() || end < text.size() ? "..." : "");
 }
+
+}  // namespace
 
 TurnTracker::TurnTracker(const plan::Plan& plan, FdRef directory, pid_t guest,
                          protocol::Channel& channel, RunLog& log,
@@ -86,24 +120,34 @@ void TurnTracker::note_main_command(const message::Spawn& request) {
   if (delay_ && request.has_terminal) delay_ = kAttendedDelay;
 }
 
-bool TurnTracker::admit_prompt() {
-  const Clock::time_point now = Clock::now();
-  if (prompts_paid_until_ > now + kPromptBurst * kPromptCost) return false;
-  prompts_paid_until_ = std::max(prompts_paid_until_, now) + kPromptCost;
-  return true;
+std::string TurnTracker::scrub(const message::Hook& hook) {
+  if (hook.text.empty()) return "";
+  try {
+    if (!masked_values_ || (hook.kind == HookKind::prompt && Clock::now() >= prompts_paid_until_))
+      masked_values_ = read_masked_values(plan_);
+  } catch (const Error& error) {
+    debug("cannot read the masked files: {}", error.what());
+    if (!masked_values_) return "...";
+  }
+  std::vector<std::string> secrets = *masked_values_;
+  secrets.insert(secrets.end(), secrets_.begin(), secrets_.end());
+  // One value may be a part of another.
+  std::ranges::sort(secrets, std::greater(), &std::string::size);
+  return scrub_reported(hook.text, secrets);
 }
 
 void TurnTracker::accept(const message::Hook& hook) {
   if (plan_.hooks_directory.empty() || hook.text.size() > protocol::kMaxHookTextBytes ||
       waiting_.size() >= protocol::kMaxWaitingHooks)
     fail("the guest sent a hook's report that is not wanted");
-  std::string text = scrub_reported(hook.text, secrets_);
+  std::string text = scrub(hook);
   Clock::time_point deadline = Clock::now();
   // Qwen Code reports an empty prompt with each tool's result.
   const bool goes_on =
       hook.kind == HookKind::prompt && text.empty() && last_state_ != HookKind::stop;
   const HookKind kind = goes_on ? HookKind::resume : hook.kind;
-  if (kind == HookKind::prompt && admit_prompt()) {
+  if (kind == HookKind::prompt && admit(prompts_paid_until_, kPromptBurst, kPromptCost)) {
+    has_prompt_ = true;
     enqueue({kind, text, wall_clock_now(), log_.prompt(++prompts_, text)});
     deadline += kPromptWait;
   } else if (kind == HookKind::prompt) {
@@ -115,8 +159,10 @@ void TurnTracker::accept(const message::Hook& hook) {
     const bool is_late = kind == HookKind::resume && last_state_ == HookKind::stop;
     const HookKind state = kind == HookKind::tool ? HookKind::resume : kind;
     if (state != last_state_ && !is_late) {
-      if (state == HookKind::stop) log_.write_counts();
-      enqueue({kind, "", wall_clock_now()});
+      const bool is_limited = state == HookKind::stop && !std::exchange(has_prompt_, false) &&
+                              !admit(stops_paid_until_, kStopBurst, kStopCost);
+      if (state == HookKind::stop && !is_limited) log_.write_counts();
+      enqueue({.kind = kind, .time = wall_clock_now(), .is_limited = is_limited});
     }
   }
   waiting_.push_back({hook.number, deadline});

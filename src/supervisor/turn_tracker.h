@@ -16,9 +16,6 @@
 
 namespace cordon::supervisor {
 
-// The text as it may be stored: without the secrets' values or other credentials, and cut short.
-std::string scrub_reported(std::string text, std::span<const std::string> secrets);
-
 class TurnTracker {
  public:
   // Tells the guest to take hooks, if the plan has any. `directory` is the sandbox's.
@@ -40,7 +37,7 @@ class TurnTracker {
     Clock::time_point deadline;
   };
 
-  bool admit_prompt();
+  std::string scrub(const message::Hook& hook);
   void enqueue(TurnEvent event);
   void start();
   void send_next();
@@ -65,6 +62,9 @@ class TurnTracker {
   std::vector<WaitingHook> waiting_;
   uint64_t prompts_ = 0;
   Clock::time_point prompts_paid_until_;
+  Clock::time_point stops_paid_until_;
+  bool has_prompt_ = false;  // one has begun a turn since the last stop
+  std::optional<std::vector<std::string>> masked_values_;
 };
 
 }  // namespace cordon::supervisor

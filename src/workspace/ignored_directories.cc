@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "workspace/git/layout.h"
+
 namespace cordon::workspace {
 
 IgnoredDirectories::IgnoredDirectories(const StagedTree& tree, bool adds_packages)
@@ -24,6 +26,12 @@ std::string_view IgnoredDirectories::around(std::string_view directory) {
     if (is_named && !tracked_.has_beneath(top)) return top;
   }
   return "";
+}
+
+bool IgnoredDirectories::has_file(std::string_view path) {
+  if (!ignore_ || git_directory_around(path) || ignore_->ignored_part(path, false) == 0)
+    return false;
+  return !tracked_.has(path);
 }
 
 }  // namespace cordon::workspace

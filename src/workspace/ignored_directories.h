@@ -18,6 +18,8 @@ class IgnoredDirectories {
 
   // The outermost one that is `directory` or contains it. Empty if there is none.
   std::string_view around(std::string_view directory);
+  // Whether git ignores this file, and does not track it.
+  bool has_file(std::string_view path);
 
  private:
   std::optional<GitIgnore> ignore_;

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "workspace/bases.h"
+#include "workspace/git/holds.h"
 #include "workspace/git/layout.h"
 #include "workspace/ignored_directories.h"
 
@@ -18,13 +19,29 @@ std::optional<std::string> inside_git(const StagedTree& tree, std::string_view p
   return top ? std::optional<std::string>(relative_to(shown, *top)) : std::nullopt;
 }
 
-bool is_temporary_in_git(const StagedTree& tree, std::string_view path) {
-  const std::optional<std::string> inner = inside_git(tree, path);
-  return inner && is_temporary_git_file(*inner);
+void add_with_parents(OwnChanges& changes, const Manifest& manifest, const std::string& path,
+                      const ManifestEntry& entry) {
+  changes.insert_or_assign(changes.end(), path, entry);
+  for (auto above = parent_of(path); !above.empty() && !changes.contains(above);
+       above = parent_of(above))
+    changes.emplace(above, manifest.at(above));
 }
 
-Stamp leaf_stamp(const Stamp& stamp) {
-  return stamp.is_file() || stamp.is_link() ? stamp : Stamp();
+// Of the tree's own repository, and of each nested one that has changes.
+void add_git_positions(OwnChanges& changes, const StagedTree& tree) {
+  Manifest& manifest = tree.manifest();
+  PathSet tops = {tree.is_git_directory() ? "" : ".git"};
+  for (const auto& [path, entry] : changes) {
+    if (entry.staged.is_directory() && !tree.is_git_directory()) tops.insert(join(path, ".git"));
+  }
+  for (const std::string& top : tops) {
+    if (!top.empty() && !manifest.at(top).staged.is_directory()) continue;
+    manifest.for_each(top, [&](const std::string& path, const ManifestEntry& entry) {
+      if (!entry.staged.is_directory() && !entry.has(ManifestEntry::omitted) &&
+          is_git_position(tree, path))
+        add_with_parents(changes, manifest, path, entry);
+    });
+  }
 }
 
 class StepFinder {
@@ -39,9 +56,10 @@ class StepFinder {
     if (step.before == step.after) return;
     if (const std::optional<std::string> inner = inside_git(tree_, path)) {
       steps.moves_refs |= stores_refs(*inner);
+      steps.has_work |= steps.moves_refs;
       return;
     }
-    if (!base.exists() && ignore_.ignored_part(path, false) != 0) return;
+    steps.has_work |= !ignored_.has_file(path);
     if (then == nullptr && step.before.exists()) step.before = take_base(path, now);
     steps.files.push_back(std::move(step));
   }
@@ -69,72 +87,34 @@ class StepFinder {
   const StagedTree& tree_;
   uint64_t room_;
   const BaseSink& sink_;
-  GitIgnore ignore_{tree_.host()};
+  IgnoredDirectories ignored_{tree_, true};
   std::optional<Versions> versions_;
 };
 
-// Makes the manifest that a rollback leads to.
-class ReturnPlanner {
- public:
-  ReturnPlanner(const StagedTree& tree, const OwnChanges& then, const ContentStore& store,
-                Returned& result)
-      : tree_(tree), then_(then), store_(store), result_(result) {}
-
-  Manifest plan() {
-    now_.for_each_with(ManifestEntry::changed, [this](const auto& path, const auto& entry) {
-      if (!then_.contains(path)) drop(path, entry);
-    });
-    for (const auto& [path, entry] : then_) bring_back(path, entry);
-    return std::move(target_);
-  }
-
- private:
-  [[nodiscard]] bool stays_directory(std::string_view path) const {
-    const ManifestEntry now = now_.at(path);
-    const auto then = then_.find(path);
-    return now.staged.is_directory() &&
-           (then != then_.end() ? then->second.staged : now.base).is_directory();
-  }
-
-  void drop(const std::string& path, ManifestEntry entry) {
-    if (is_temporary_in_git(tree_, path) || is_within_any(path, hidden_)) return;
-    const std::string_view ignored = ignored_.around(parent_of(path));
-    if (!ignored.empty() && stays_directory(ignored)) {
-      if (result_.ignored.empty() || result_.ignored.back() != ignored)
-        result_.ignored.emplace_back(ignored);
-      return;
-    }
-    if (!stays_directory(path)) return target_.set(path, {.flags = ManifestEntry::wanted});
-    entry.staged = entry.base;
-    entry.set(ManifestEntry::changed, false);
-    target_.set(path, entry);
-  }
-
-  void bring_back(const std::string& path, ManifestEntry entry) {
-    const ManifestEntry now = now_.at(path);
-    const bool is_as_host = !entry.has(ManifestEntry::changed) && !now.has(ManifestEntry::changed);
-    if (is_within_any(path, hidden_) || (is_as_host && now.staged.is_directory())) return;
-    if (leaf_stamp(entry.staged).exists() && entry.staged != now.staged &&
-        !store_.has(entry.staged))
-      return result_.unsaved.push_back(path);
-    if (entry.staged.is_directory() && !now.staged.is_directory() && !entry.base.exists() &&
-        !ignored_.around(path).empty())
-      return result_.unsaved.push_back(path + "/");
-    entry.set(ManifestEntry::below | ManifestEntry::shared, false);
-    target_.set(path, entry);
-  }
-
-  const StagedTree& tree_;
-  const OwnChanges& then_;
-  const ContentStore& store_;
-  Returned& result_;
-  Manifest& now_ = tree_.manifest();
-  const PathSet hidden_ = tree_.hidden();
-  Manifest target_ = now_;
-  IgnoredDirectories ignored_{tree_, true};
-};
-
 }  // namespace
+
+bool is_git_position(const StagedTree& tree, std::string_view path) {
+  const std::optional<std::string_view> top = repository_of_state(tree, path);
+  if (!top) return false;
+  const std::string inner(relative_to(path, *top));
+  if (is_temporary_git_file(inner)) return false;
+  // A submodule or a linked work tree has its own beneath the top.
+  const std::string slashed = "/" + inner;
+  const size_t refs = std::min(slashed.find("/refs/"), slashed.find("/reftable/"));
+  if (slashed.find("/logs/") < refs) return false;
+  const std::string_view name = base_name(inner);
+  return refs != std::string::npos || name == "index" || name.starts_with("sharedindex.") ||
+         name == "packed-refs" || (name.ends_with("HEAD") && !is_auxiliary_git_file(name));
+}
+
+bool is_temporary_in_git(const StagedTree& tree, std::string_view path) {
+  const std::optional<std::string> inner = inside_git(tree, path);
+  return inner && is_temporary_git_file(*inner);
+}
+
+Stamp leaf_stamp(const Stamp& stamp) {
+  return stamp.is_file() || stamp.is_link() ? stamp : Stamp();
+}
 
 void look_for_own_changes(const StagedTree& tree, int64_t run_started, const PathSet* directories) {
   IgnoredDirectories ignored(tree, true);
@@ -154,11 +134,9 @@ OwnChanges list_own_changes(const StagedTree& tree) {
   manifest.for_each_with(ManifestEntry::changed, [&](const std::string& path, const auto& entry) {
     if (path.empty() || !ignored.around(parent_of(path)).empty() || is_temporary_in_git(tree, path))
       return;
-    changes.insert_or_assign(changes.end(), path, entry);
-    for (auto above = parent_of(path); !above.empty() && !changes.contains(above);
-         above = parent_of(above))
-      changes.emplace(above, manifest.at(above));
+    add_with_parents(changes, manifest, path, entry);
   });
+  add_git_positions(changes, tree);
   return changes;
 }
 
@@ -173,12 +151,15 @@ Steps find_steps(const StagedTree& tree, const OwnChanges& then, const OwnChange
                  bool is_own_work, uint64_t max_base_bytes, const BaseSink& sink) {
   StepFinder finder(tree, max_base_bytes, sink);
   for (const auto& [path, entry] : now) {
+    if (!entry.has(ManifestEntry::changed)) continue;
     const auto earlier = then.find(path);
     finder.add(path, earlier != then.end() ? &earlier->second : nullptr, entry);
   }
   for (const auto& [path, earlier] : then) {
-    if (now.contains(path)) continue;
     const ManifestEntry entry = tree.manifest().at(path);
+    if (!earlier.has(ManifestEntry::changed) ||
+        (entry.has(ManifestEntry::changed) && now.contains(path)))
+      continue;
     if (!is_own_work || entry.is_blank() || entry.has(ManifestEntry::adopted))
       finder.add(path, &earlier, entry);
   }
@@ -192,15 +173,6 @@ Stamp stamp_of_content(uint32_t mode, std::string_view content) {
   std::memcpy(&stamp.inode, hash.data(), sizeof stamp.inode);
   std::memcpy(&stamp.changed, &hash[sizeof stamp.inode], sizeof stamp.changed);
   return stamp;
-}
-
-Returned return_to(const StagedTree& tree, const OwnChanges& then, Fd storage,
-                   const ContentStore& store) {
-  Returned result;
-  Manifest target = ReturnPlanner(tree, then, store, result).plan();
-  static_cast<Restored&>(result) =
-      restore_tree(tree, SavedTree::with_new_times(std::move(target), std::move(storage), store));
-  return result;
 }
 
 }  // namespace cordon::workspace

@@ -9,13 +9,19 @@
 #include <string>
 #include <vector>
 
-#include "workspace/content_store.h"
-#include "workspace/restore.h"
+#include "workspace/staged_tree.h"
 
 namespace cordon::workspace {
 
-// The changed entries, and those of the directories above them.
+// The changed entries, those of each repository's position, and those of the directories above.
 using OwnChanges = std::map<std::string, ManifestEntry, PathOrder>;
+
+// Whether the file is a repository's HEAD, its index or a store of its refs. These make sense only
+// together, so a checkpoint has them all, changed or not.
+bool is_git_position(const StagedTree& tree, std::string_view path);
+bool is_temporary_in_git(const StagedTree& tree, std::string_view path);
+// A directory or a special file counts as missing.
+Stamp leaf_stamp(const Stamp& stamp);
 
 // As StagedTree::look, but stays out of ignored directories.
 void look_for_own_changes(const StagedTree& tree, int64_t run_started, const PathSet* directories);
@@ -34,6 +40,7 @@ struct FileStep {
 struct Steps {
   std::vector<FileStep> files;  // in path order; a file may have kept its content
   bool moves_refs = false;
+  bool has_work = false;  // it moves refs, or has a file that git does not ignore
 };
 // Takes the content of a version that the sandbox was given, under a stamp that names it.
 using BaseSink = std::function<void(const Stamp& stamp, std::string content)>;
@@ -44,15 +51,5 @@ Steps find_steps(const StagedTree& tree, const OwnChanges& then, const OwnChange
 
 // A stamp for content that has no file of its own.
 Stamp stamp_of_content(uint32_t mode, std::string_view content);
-
-struct Returned : Restored {
-  std::vector<std::string> unsaved;  // left as they are, as the store lacks their versions
-  std::vector<std::string> ignored;  // directories whose changes stay
-};
-// Returns the tree to `then`. `storage` has the bases of that time. What the sandbox had not
-// changed then is removed, and the next refresh fetches the host's version. Restored files get the
-// present time, because build outputs in ignored directories stay. StagedTree::look must have run.
-Returned return_to(const StagedTree& tree, const OwnChanges& then, Fd storage,
-                   const ContentStore& store);
 
 }  // namespace cordon::workspace

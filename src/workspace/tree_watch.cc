@@ -78,13 +78,18 @@ TreeWatch::Activity TreeWatch::read_events() {
       const auto* event = reinterpret_cast<const inotify_event*>(&bytes.at(at));
       const char* name = event->len == 0 ? "" : &bytes.at(at + sizeof *event);
       at += static_cast<ssize_t>(sizeof *event + event->len);
-      if ((event->mask & IN_Q_OVERFLOW) != 0) watch_all();
+      if ((event->mask & IN_Q_OVERFLOW) != 0) {
+        activity.beyond_ignored = true;
+        watch_all();
+      }
       const auto found = watched_.find(event->wd);
       if (found == watched_.end()) continue;
       const Watched directory = found->second;
       if ((event->mask & IN_IGNORED) != 0) watched_.erase(found);
       activity.in_git |=
           git_directory_around(trees_[directory.tree].shown_path(directory.path)).has_value();
+      activity.beyond_ignored = activity.beyond_ignored || !ignored_ || directory.tree != 0 ||
+                                *name == '\0' || !ignored_->has_file(join(directory.path, name));
       handle(event->mask, directory, name);
     }
   }

@@ -27,6 +27,7 @@ class TreeWatch {
   struct Activity {
     bool any = false;
     bool in_git = false;
+    bool beyond_ignored = false;  // not all of it is in files that git ignores
   };
   // Does not block.
   Activity read_events();

@@ -157,6 +157,16 @@ def test_the_detach_key_in_each_encoding_restores_the_terminal(user, key):
     assert is_running(user, name)
 
 
+@pytest.mark.parametrize("ending", ["stop", "interrupt"])
+def test_the_scroll_region_ends_with_the_command(user, ending):
+    name = detached(user, r"printf '\033[3;10rready'; sleep 60")
+    with user.terminal([user.program, "attach"]) as screen:
+        screen.expect("ready")
+        user.cordon("stop", name).ok() if ending == "stop" else screen.send("\x03")
+        screen.expect(pexpect.EOF)
+        assert "\x1b7\x1b[r\x1b8" in screen.before
+
+
 def test_an_ended_command_shows_its_output_status_and_summary(box):
     script = r"stty -echo; printf 'last \033]52;c;eA==\007\033[6nwords\n'; echo 2 >a.txt; exit 3"
     name = detached(box, script, "--new", "--report", box.root / "report.json")

@@ -229,6 +229,20 @@ def test_a_missing_or_stopped_sandbox_is_explained(box, work):
     assert "cordon create --name Work" in ssh(box, HOST, "true").err
 
 
+def test_ssh_config_keeps_a_hard_link_and_a_foreign_file(user):
+    config = user.write(user.home / ".ssh/config", "User ada\n")
+    other = user.home / "linked"
+    os.link(config, other)
+    user.cordon("ssh-config").ok()
+    assert other.samefile(config) and other.read_text().startswith("Include ")
+    user.cordon("ssh-config", "--remove").ok()
+    assert other.samefile(config) and other.read_text() == "User ada\n"
+    foreign = user.write(user.home / ".ssh/cordon.conf", "Host mine\n")
+    for flags in ([], ["--remove"]):
+        user.cordon("ssh-config", *flags).refused("not written by Cordon")
+    assert foreign.read_text() == "Host mine\n" and config.read_text() == "User ada\n"
+
+
 def test_ssh_config_keeps_the_users_own_settings(user):
     own = "User ada\nHost *\n  ProxyCommand false\n  StrictHostKeyChecking no\n"
     real = user.write(user.home / "dotfiles/ssh", own, mode=0o640)

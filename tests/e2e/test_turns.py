@@ -116,9 +116,9 @@ def test_rollback_and_fork_while_it_runs(box):
     assert "sleeping" in box.exec(f"grep State /proc/{pid}/status").ok()
     # What the rollback wrote is no turn's work.
     box.exec(PRELUDE + turn("again", "echo x > x")).ok()
-    await_turns(box, 4)
-    assert files(history(box)[3]) == ["A x"]
-    box.cordon("rollback", ".", "@4").ok()
+    await_turns(box, 5)
+    assert [files(each) for each in history(box)[3:]] == [[], ["A x"]]
+    box.cordon("rollback", ".", "@5").ok()
     assert box.changes() == ["M\ta.txt", "A\tnew.txt"]
 
 
@@ -198,6 +198,119 @@ def test_commits_are_rolled_back_and_hidden_files_stay_out(user):
     assert subjects(user) == ["y", "x", "first"] and user.read("hidden.txt") == "decoy\n"
     assert user.host("git ls-files -v hidden.txt").ok() == "H hidden.txt\n"
     assert_sound(user)
+
+
+def work(box, is_running, *turns, flags=()):
+    if not is_running:
+        return agent(box, *turns, flags=flags)
+    return box.exec(PRELUDE + "".join(turns)).ok()
+
+
+RUNNING = pytest.mark.parametrize("is_running", [False, True], ids=["stopped", "running"])
+
+
+@RUNNING
+@LAYOUTS
+@pytest.mark.parametrize(
+    "first, edited", [("git add a.txt", "src/b.txt"), (":", "a.txt")], ids=["index", "file"]
+)
+def test_a_rollback_never_takes_back_a_commit_of_yours(user, is_running, flags, first, edited):
+    user.write("a.txt", "".join(f"{number}\n" for number in range(20)))
+    user.init_git()
+    if is_running:
+        user.create(*HOOKS, *flags)
+    work(user, is_running, turn("one", "echo agent >> a.txt", first), flags=flags)
+    user.host(f"sed -i '1i mine' {edited}; echo k > k; git add .; git commit -qm mine").ok()
+    work(user, is_running, turn("two", "echo bad > c; git add c; git commit -qm bad"), flags=flags)
+    user.cordon("fork", ".", "other", "--before", "@2").ok()
+    user.cordon("rollback", ".", "@2").ok()
+    commit = "git commit -qam agent; git show --format= --numstat"
+    assert user.run(commit, "--name", "other", *flags).ok() == "1\t0\ta.txt\n"
+    assert work(user, is_running, commit, flags=flags) == "1\t0\ta.txt\n"
+    user.cordon("apply").ok()
+    assert subjects(user) == ["agent", "mine", "first"]
+    assert user.host(f"git status --short; cat k; head -1 {edited}").ok() == "k\nmine\n"
+    assert_sound(user)
+
+
+def test_each_rollback_keeps_what_it_replaces(user):
+    agent(user, turn("a", "touch a"), turn("b", "touch b"), turn("c", "echo precious > c"))
+    assert "a rollback to @4 takes this one back" in user.cordon("rollback", ".", "@3").err
+    user.cordon("rollback", ".", "@2").ok()
+    assert history(user)[3]["prompt"] == "cordon rollback @3" and user.changes() == ["A\ta"]
+    user.cordon("rollback", ".", "@4").ok()
+    assert user.run("cat a b c").ok() == "precious\n"
+
+
+@LAYOUTS
+def test_applied_work_that_you_took_out_does_not_come_back(user, flags):
+    one = turn("one", "mkdir new; echo n > new/file; echo A >> a.txt; rm src/b.txt")
+    agent(user, one, turn("two", "touch x"), flags=("--name", "w", *flags))
+    user.cordon("apply", "w").ok()
+    user.host("rm -r new x; echo one > a.txt; echo again > src/b.txt").ok()
+    agent(user, turn("three", "touch y"), flags=("--name", "w", *flags))
+    result = user.cordon("rollback", "w", "@2")
+    assert result.status == 0 and "applied" not in result.err and user.changes("w") == []
+
+
+@RUNNING
+@LAYOUTS
+def test_a_rollback_stages_the_earlier_version_of_applied_files(user, is_running, flags):
+    for name in ("src/twin.txt", "during", "after"):
+        user.write(name, "two\n")
+    user.init_git()
+    if is_running:
+        user.create(*HOOKS, *flags)
+    two = "rm -r src; echo B | tee -a a.txt during after > new"
+    work(user, is_running, turn("one", "echo A >> a.txt"), turn("two", two), flags=flags)
+    user.cordon("apply").ok()
+    user.host("echo mine >> during").ok()
+    user.cordon("sync").ok()
+    work(user, is_running, turn("three", "echo C | tee -a a.txt during"), flags=flags)
+    user.cordon("apply").ok()
+    user.host("echo mine >> after").ok()
+    assert {"M\ta.txt", "A\tnew", "D\tsrc/b.txt"} <= set(user.changes("--since", "@2"))
+    said = user.cordon("rollback", ".", "@2").err
+    assert "earlier version is staged: a.txt" in said and "after, during; `cordon undo`" in said
+    user.cordon("apply").ok()
+    seen = user.host("cat a.txt src/* during after; stat -c %h src/b.txt; test ! -e new").ok()
+    assert seen.split() == "one A two two two B mine C two B mine 1".split()
+
+
+def test_with_auto_apply_a_rollback_restores_what_a_turn_deleted(user):
+    user.create(*HOOKS, "--auto-apply")
+    user.exec(PRELUDE + turn("one", "rm src/b.txt")).ok()
+    wait_until(lambda: not (user.project / "src/b.txt").exists())
+    user.cordon("rollback", ".", "@1").ok()
+    wait_until(lambda: (user.project / "src/b.txt").exists())
+    assert user.read("src/b.txt") == "two\n"
+
+
+@RUNNING
+def test_applied_commits_stay_and_their_files_go_back(user, is_running):
+    user.init_git()
+    if is_running:
+        user.create(*HOOKS)
+    x, y, z = (turn(name, f"echo {name} > a.txt; git commit -qam {name}") for name in "xyz")
+    work(user, is_running, x, y)
+    user.cordon("apply").ok()
+    work(user, is_running, z)
+    assert "applied commits and index stay" in user.cordon("rollback", ".", "@2").err
+    seen = work(user, is_running, "git log --format=%s; git status --short; git fsck; cat a.txt")
+    assert seen == "y\nx\nfirst\n M a.txt\nx\n"
+
+
+def test_an_ignored_file_is_listed_but_keeps_no_turn_going(user):
+    user.write(".gitignore", "*.log\n*.db\n")
+    user.init_git()
+    noise = "(for i in $(seq 300); do echo $i >> dev.log; sleep .2; done) > /dev/null 2>&1 &"
+    with user.live(f"{noise} echo 1 > app.db; echo 1 > first", "kill $!"):
+        await_turns(user, 1)
+    [entry] = history(user)
+    assert files(entry) == ["A app.db", "A dev.log", "A first"]
+    agent(user, turn("two", "echo precious > app.db"))
+    assert "-1\n+precious\n" in user.cordon("diff", "--turn", "@2").ok()
+    assert user.changes("--since", "@2") == ["M\tapp.db"]
 
 
 def test_a_rollback_keeps_your_own_edits_and_makes_builds_run(user):
@@ -287,6 +400,20 @@ def test_reports_are_scrubbed_and_printed_safely(user):
         assert not any(each in shown for each in (KEY, token, "\x1b", "\x07", "\u202e"))
 
 
+def test_masked_values_and_tokens_in_commands_are_not_stored(user):
+    token = "ghp_" + "Zx81Kq0mPv3Lr7Tn5Wb2Yc9Hd4Jf6Gs1Ae0U"
+    user.write(".env", f"DB_PASSWORD={KEY}\n")
+    user.create(*HOOKS)
+    prompt = json.dumps({"prompt": f"use {KEY} now"}).encode()
+    user.exec(PRELUDE + "hook prompt; hook stop < /dev/null", input=prompt).ok()
+    user.exec(f"GH={token} true").ok()
+    user.cordon("exec", "--", "true", "--password", "Tr0ub4dor3x").ok()
+    await_turns(user, 1)
+    shown = user.cordon("log").ok() + user.cordon("history", "--json").ok()
+    assert "use ****" in shown and "GH=" in shown and "true --password" in shown
+    assert not any(each in shown for each in (KEY, token, "Tr0ub4dor3x"))
+
+
 def test_a_hook_never_fails_or_speaks(user):
     bad = "echo junk | hook prompt; hook nonsense < /dev/null; head -c 9M /dev/zero | hook tool\n"
     gone = "rm -r /dev/shm/.cordon-hooks; hook stop < /dev/null"
@@ -317,6 +444,27 @@ def test_a_flood_of_reports_is_bounded_and_evicts_nothing(user):
     assert user.log(event="flood") and mebibytes(turn_store(user)) < 1
     assert only_sandbox(user)["checkpoints"] == ["1"]
     assert user.cordon("checkpoint", ".").ok() == "2\n"
+
+
+def test_a_flood_of_stops_makes_few_turns(user):
+    flood = (
+        "for i in $(seq 70); do echo $i > tick; hook wait; hook stop; sleep .03; done </dev/null"
+    )
+    agent(user, *(turn(name, f"echo {name} > a.txt") for name in "xyz"), flood)
+    entries = history(user)
+    assert 3 < len(entries) < 30 and all(each["checkpoint"] for each in entries)
+
+
+def test_turns_without_a_prompt_are_thinned_first(user):
+    user.create(*HOOKS)
+    user.exec("exec sleep 600", "--detach").ok()
+    user.exec(PRELUDE + "".join(turn(name, f"echo {name} > a.txt") for name in "xyz")).ok()
+    await_turns(user, 3)
+    # An apply ends such a turn at once.
+    for number in range(52):
+        user.exec(f"echo {number} > tick").ok()
+        user.cordon("apply").ok()
+    assert [each["turn"] for each in history(user) if not each["checkpoint"]] == [4, 5]
 
 
 def test_old_turns_are_thinned(user):

@@ -60,7 +60,7 @@ int checkpoint_command(const Arguments& arguments) {
 int rollback_command(const Arguments& arguments) {
   Parser parser("rollback NAME LABEL|@TURN",
                 "Returns a sandbox to a checkpoint, or its workspace to the state before a turn, "
-                "which\nundoes that turn and all later ones. Your own files are not touched.",
+                "which\nundoes that turn and all later ones. Only an apply changes your own files.",
                 "rollback . @3");
   const Arguments operands = parse_two_names(parser, arguments, "rollback . 1");
   const std::unique_ptr<ops::Sandbox> sandbox = open_existing(operands[0]);
