@@ -46,12 +46,12 @@ class TurnRecorder {
       if (!watch_->is_blind()) record([&](state::Turns& turns) { note_files(turns); });
       due_ = Clock::now() + pause_;
     }
-    while (socket_) {
+    while (!is_closing_) {
       Poller poller;
       poller.watch(socket_, POLLIN, [this] { receive(); });
       if (watch_ && !watch_->is_blind()) poller.watch(watch_->fd(), POLLIN, [this] { writes(); });
       idle_.wait(poller, due_);
-      if (socket_ && due_ && Clock::now() >= *due_) pause();
+      if (!is_closing_ && due_ && Clock::now() >= *due_) pause();
     }
     activity_.state = AgentState::idle;
     if (staging_.status().lifetime == state::Lifetime::one_run) return;
@@ -62,7 +62,10 @@ class TurnRecorder {
   void receive() {
     const std::optional<Packet> packet = receive_packet(socket_);
     if (!packet) return;
-    if (packet->bytes.empty()) return socket_.close();
+    // The socket stays open: at its end the supervisor waits for this process, and so could not
+    // answer a holder whose lock the last checkpoint needs.
+    is_closing_ = packet->bytes.empty();
+    if (is_closing_) return;
     const auto event = decoded<TurnEvent>(packet->bytes, "a hook's event");
     using enum protocol::HookKind;
     activity_.is_reported = true;
@@ -194,6 +197,7 @@ class TurnRecorder {
   std::optional<workspace::TreeWatch> watch_;
   std::vector<workspace::PathSet> written_;  // for each tree; empty before the first look
   bool is_noted_ = false;
+  bool is_closing_ = false;
   int64_t first_write_ = 0;  // since the last look
   int64_t last_write_ = 0;
   std::optional<Clock::time_point> due_;

@@ -360,7 +360,8 @@ def test_one_ctrl_c_too_many_does_not_cost_the_summary(user):
 def test_a_brief_agent_loses_no_output(box, agent):
     with box.terminal([box.program, "bot", "-c", "seq 5000; exit 6"]) as screen:
         screen.expect(pexpect.EOF)
-        assert screen.before.split()[-5000:] == [str(number) for number in range(1, 5001)]
+        output = screen.before.removesuffix("\x1b7\x1b[r\x1b8\x1b[m\x1b(B")
+        assert output.split()[-5000:] == [str(number) for number in range(1, 5001)]
     assert screen.exitstatus == 6
 
 

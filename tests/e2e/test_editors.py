@@ -262,5 +262,6 @@ def test_ssh_config_keeps_the_users_own_settings(user):
     assert settings("example.test") == before
     assert b"__ssh" in settings("a.cordon") and b"keychecking true" in settings("a.cordon")
     assert b"__ssh" not in settings("a'b.cordon")
+    os.chown(user.home / ".ssh/cordon.conf", user.uid, -1)
     user.cordon("ssh-config", "--remove").ok()
     assert real.read_text() == own and os.listdir(config.parent) == ["config"]

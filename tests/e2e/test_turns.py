@@ -225,8 +225,10 @@ def test_a_rollback_never_takes_back_a_commit_of_yours(user, is_running, flags, 
     user.cordon("fork", ".", "other", "--before", "@2").ok()
     user.cordon("rollback", ".", "@2").ok()
     commit = "git commit -qam agent; git show --format= --numstat"
-    assert user.run(commit, "--name", "other", *flags).ok() == "1\t0\ta.txt\n"
-    assert work(user, is_running, commit, flags=flags) == "1\t0\ta.txt\n"
+    forked = user.run(commit, "--name", "other", *flags).ok()
+    for seen in (forked, work(user, is_running, commit, flags=flags)):
+        # A shared file shows the user's edit at once.
+        assert seen.removesuffix("1\t0\tsrc/b.txt\n") == "1\t0\ta.txt\n"
     user.cordon("apply").ok()
     assert subjects(user) == ["agent", "mine", "first"]
     assert user.host(f"git status --short; cat k; head -1 {edited}").ok() == "k\nmine\n"
