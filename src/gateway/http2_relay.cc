@@ -38,6 +38,7 @@ struct Http2Exchange {
   size_t reply_unconsumed = 0;
   std::vector<Field> reply_trailers;
   bool is_reply_whole = false;
+  std::optional<uint32_t> reply_reset;  // the server's, which follows what arrived before it
   bool has_replied = false;
   bool is_reply_sent = false;
   std::optional<std::string> own_body;  // sent in the place of what `reply` gives
@@ -190,8 +191,10 @@ class Http2Relay {
       relay_.stop_needless_upload(exchange);
       if (exchange.inner == 0 || exchange.is_reply_whole || exchange.phase == Phase::answered)
         return;
-      exchange.phase = Phase::answered;
-      relay_.client_.reset(exchange.inner, error == kNoError ? kInternalError : error);
+      if (!exchange.reply || exchange.reply->needs_whole_body())
+        return relay_.pass_reset_on(exchange, error);
+      exchange.reply_reset = error;
+      relay_.client_.resume(exchange.inner);
     }
 
     Http2Session::Body next_body(Http2StreamId id) override {
@@ -250,6 +253,15 @@ class Http2Relay {
     std::erase_if(needless_, [this](Http2StreamId id) { return !by_inner_.contains(id); });
     needless_.push_back(exchange.inner);
     client_.ping();
+  }
+
+  // Node ends a whole reply with a reset that names no error, if its window is used up just then.
+  // What could be the start of a secret is never released, as the rest may have been cut off.
+  void pass_reset_on(Http2Exchange& exchange, uint32_t error) {
+    const bool is_intact = exchange.reply && exchange.reply->has_passed_all();
+    exchange.phase = Phase::answered;
+    exchange.reply_reset.reset();
+    client_.reset(exchange.inner, error == kNoError && !is_intact ? kInternalError : error);
   }
 
   void drop_reply(Http2Exchange& exchange) {
@@ -382,6 +394,8 @@ class Http2Relay {
           std::exchange(exchange.reply_unconsumed, filter.backlog()) - filter.backlog());
       body.is_last = filter.is_done();
       if (body.is_last) body.trailers = std::move(exchange.reply_trailers);
+      if (body.bytes.empty() && exchange.reply_reset)
+        pass_reset_on(exchange, exchange.reply_reset.value());
     });
     return body;
   }

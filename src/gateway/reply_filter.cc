@@ -97,6 +97,11 @@ void ReplyFilter::feed(std::string bytes) {
   input_ += bytes;
 }
 
+bool ReplyFilter::has_passed_all() const {
+  return backlog() == 0 && !changes_length_ && !decoder_ && !message_scrubber_ &&
+         !(scrubber_ && scrubber_->holds_back());
+}
+
 std::string ReplyFilter::next_plain() {
   constexpr size_t kMaxPlainPiece = 4 * ContentDecoder::kMaxPiece;
   if (!decoder_ && used_ == 0 && input_.size() <= kMaxPlainPiece) return std::exchange(input_, {});

@@ -35,6 +35,9 @@ class ReplyFilter {
   // The bytes that were fed, and that `next` has not yet come to.
   [[nodiscard]] size_t backlog() const { return input_.size() - used_; }
   [[nodiscard]] bool is_done() const { return is_done_; }
+  // Whether `next` has given one byte for each that was fed, so that the client can tell a body
+  // that was cut short as well as it could without the gateway.
+  [[nodiscard]] bool has_passed_all() const;
 
   void scrub_fields(std::vector<Field>& fields) const;
 

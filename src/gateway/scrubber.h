@@ -46,6 +46,7 @@ class Scrubber {
   // Returns the scrubbed bytes, but holds back a trailing run that could be the start of a secret.
   std::string feed(std::string_view bytes);
   std::string finish();
+  [[nodiscard]] bool holds_back() const { return !held_.empty(); }
 
   [[nodiscard]] std::string whole(std::string_view text) const;
   // Writes each placeholder as it is, so that a client can send the URL back.

@@ -14,6 +14,11 @@ server.on("stream", (stream, headers) => {
   stream.on("trailers", (trailers) => (record.trailers = trailers));
   if (route === "deaf") return say(record);
   if (route === "early") return stream.respond({ ":status": 413 }), stream.end("early", () => stream.close());
+  if (route === "cut") {
+    stream.respond({}, { waitForTrailers: true });
+    stream.on("wantTrailers", () => setTimeout(() => stream.close(+argument), 50));
+    return stream.end(" ".repeat(1 << 20) + secret.slice(0, 10));
+  }
   if (route === "flood") {
     stream.respond();
     const block = Buffer.alloc(1 << 16, " ");

@@ -129,6 +129,17 @@ def test_the_servers_resets_and_its_end_reach_the_client(keyed, server):
         assert run.wait(20) != 0
 
 
+@pytest.mark.parametrize("sent, with_secret, seen", [(0, False, 0), (7, False, 7), (0, True, 2)])
+def test_a_reset_follows_what_came_before_it(keyed, server, sent, with_secret, seen):
+    """The start of a secret stays behind, and so the reply counts as failed."""
+    code = f"""
+    const s = c.request({{ ":path": "/cut/{sent}", {"authorization" * with_secret} }});
+    let size = 0;
+    s.on("error", () => {{}}).on("close", () => (console.log(size, s.rstCode), c.close()));
+    setTimeout(() => s.on("data", (bytes) => (size += bytes.length)), 500)"""
+    assert node(keyed, code, server).ok() == f"{1 << 20} {seen}\n"
+
+
 def test_an_upload_that_the_command_leaves_behind_is_delivered(keyed, server):
     code = """c.request({ ":method": "POST" }).end(Buffer.alloc(500000),
         () => setTimeout(process.exit, 50))"""
