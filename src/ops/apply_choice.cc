@@ -158,7 +158,7 @@ class ApplyChooser {
 
   bool holds_unshown_files() {
     if (request_.risky) return false;
-    workspace::find_unshown_files(trees_, all_);
+    workspace::find_unshown_files(trees_, all_, workspace::OnSystemError::fail);
     std::ranges::copy_if(all_.unshown, std::back_inserter(result_.held.unshown),
                          [](const workspace::UnshownFile& file) { return !file.risk.empty(); });
     return !result_.held.unshown.empty();

@@ -37,8 +37,8 @@ std::string lfs_pointer_to(std::string_view text) {
 
 class UnshownFinder {
  public:
-  UnshownFinder(std::span<const StagedTree> trees, const ChangeSet& set)
-      : trees_(trees), set_(set) {}
+  UnshownFinder(std::span<const StagedTree> trees, const ChangeSet& set, OnSystemError on_error)
+      : trees_(trees), set_(set), on_error_(on_error) {}
 
   std::vector<UnshownFile> find() {
     for (const RefChange& ref : set_.refs) {
@@ -53,6 +53,10 @@ class UnshownFinder {
   }
 
  private:
+  [[nodiscard]] bool is_fatal(const GitFailure& failure) const {
+    return failure.code() != 0 && on_error_ == OnSystemError::fail;
+  }
+
   Repository& repository_of(uint8_t tree, const std::string& directory) {
     const std::string common = common_directory_of(directory);
     Versions& versions = versions_.try_emplace(tree, trees_[tree], workspace_).first->second;
@@ -91,7 +95,8 @@ class UnshownFinder {
              std::string(words.at(3))},
             place, repository);
       }
-    } catch (const GitFailure&) {
+    } catch (const GitFailure& failure) {
+      if (is_fatal(failure)) throw;
       found_.push_back({top.empty() ? "." : top, place, "git cannot list what the commits change"});
     }
   }
@@ -151,7 +156,8 @@ class UnshownFinder {
     std::optional<std::string> target;
     try {
       target = repository.git().read_objects({&version.id, 1}).front();
-    } catch (const GitFailure&) {
+    } catch (const GitFailure& failure) {
+      if (is_fatal(failure)) throw;
       target.reset();
     }
     const auto read_link = [&](const std::string& path) -> std::optional<std::string> {
@@ -165,6 +171,7 @@ class UnshownFinder {
 
   std::span<const StagedTree> trees_;
   const ChangeSet& set_;
+  const OnSystemError on_error_;
   const StagedTree& workspace_ = trees_.front();
   TreeReader own_ = workspace_.reader();
   std::map<uint8_t, Versions> versions_;
@@ -176,8 +183,8 @@ class UnshownFinder {
 
 }  // namespace
 
-void find_unshown_files(std::span<const StagedTree> trees, ChangeSet& set) {
-  if (!trees.empty()) set.unshown = UnshownFinder(trees, set).find();
+void find_unshown_files(std::span<const StagedTree> trees, ChangeSet& set, OnSystemError on_error) {
+  if (!trees.empty()) set.unshown = UnshownFinder(trees, set, on_error).find();
 }
 
 }  // namespace cordon::workspace
