@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from box import REPOSITORY
+from box import REPOSITORY, UNUSED_ID
 from internet import Internet
 from screens import Window
 from world import make_box, remove
@@ -78,6 +78,12 @@ def box(request, installed):
 @pytest.fixture
 def user(installed):
     yield from make_box(installed, "user")
+
+
+@pytest.fixture
+def lone_user(installed):
+    """For a test that uses up what the kernel counts for each user, while other tests run."""
+    yield from make_box(installed, "user", UNUSED_ID + 100 + os.getpid() % 1000)
 
 
 @pytest.fixture

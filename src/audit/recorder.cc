@@ -14,7 +14,8 @@ void drop_details(LogEntry& entry) {
   Fields kept = entry.fields.members();
   std::erase_if(kept, [&](const auto& field) {
     const std::string& key = field.first;
-    return key == "method" || key == "arguments" || key == "reason" || key == "remedy" || (key == "path" && has_host);
+    return key == "method" || key == "arguments" || key == "reason" || key == "remedy" ||
+           (key == "path" && has_host);
   });
   entry.fields = std::move(kept);
   entry.add("brief", true);

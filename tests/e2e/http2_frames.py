@@ -106,7 +106,8 @@ CASES = {
     "6.9 a short WINDOW_UPDATE": (frame(WINDOW, 0, 0, bytes(3)), SIZE),
     "6.9.1 the connection's window overflows": (frame(WINDOW, 0, 0, number(2**31 - 1)), FLOW),
     "6.9.1 a stream's window overflows": (post() + frame(WINDOW, 0, 1, number(2**31 - 1)), FLOW),
-    "6.9.1 more than the window": (post() + frame(DATA, 0, 1, bytes(16384)) * 80, FLOW),
+    # The gateway may take a whole window's worth for the server, and then grant another.
+    "6.9.1 more than the window": (post() + frame(DATA, 0, 1, bytes(16384)) * 150, FLOW),
     "6.10 several CONTINUATIONs": (
         OPEN + frame(CONTINUATION, 0, 1, REST[:2]) + frame(CONTINUATION, END_HEADERS, 1, REST[2:]),
         "200",
@@ -185,7 +186,10 @@ def answer_to(frames, waits_for_the_end):
 if __name__ == "__main__":
     wrong = {}
     for name, (frames, wanted) in CASES.items():
-        got = answer_to(frames, wanted == CALM)
+        try:
+            got = answer_to(frames, wanted == CALM)
+        except TimeoutError:
+            got = "no answer"
         if got not in (wanted if isinstance(wanted, tuple) else [wanted]):
             wrong[name] = got
     print(json.dumps({"cases": len(CASES), "wrong": wrong}))

@@ -166,8 +166,9 @@ def test_allow_adds_a_rule_to_a_live_sandbox(online, curl, flags):
     assert [each["allow"] for each in online.log(event="rule")] == ["api.test"]
 
 
-def test_a_workload_cannot_keep_new_rules_from_the_gateway(user, internet):
+def test_a_workload_cannot_keep_new_rules_from_the_gateway(lone_user, internet):
     """It sends more descriptors than its user may have in flight. The rules need many packets."""
+    user = lone_user
     code = f"""
 import socket, sys
 {connecting("git.test", 80, "pass")}

@@ -15,12 +15,12 @@ def remove(path):
     wait_until(lambda: subprocess.run(["rm", "-rf", "--one-file-system", path]).returncode == 0)
 
 
-def make_box(installed, who):
+def make_box(installed, who, uid=UNUSED_ID):
     if who == "root" and os.geteuid() != 0:
         pytest.skip("needs root")
     root = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
     root.chmod(0o755)
-    box = Box(root, installed / "bin/cordon", 0 if who == "root" else os.geteuid() or UNUSED_ID)
+    box = Box(root, installed / "bin/cordon", 0 if who == "root" else os.geteuid() or uid)
     yield box
     if os.path.isdir(box.state) and any(box.state.glob("sandboxes/*/control")):
         box.cordon("stop", "--all", "--grace", "0", cwd=root)
