@@ -385,3 +385,12 @@ def test_a_killed_supervisor_is_reported(user):
     wait_until(lambda: process_state(emulator) is None)
     wait_until(lambda: not is_running(user, name))
     user.cordon("attach").refused("lost with its supervisor")
+
+
+def test_attach_ends_with_its_sandbox(box, window):
+    name = detached(box, f"echo up; {ECHO}")
+    viewer = window(box)
+    viewer.cordon("attach")
+    viewer.wait_for("up")
+    box.cordon("stop", name).ok()
+    viewer.wait_for("status=")

@@ -302,6 +302,30 @@ def test_applied_commits_stay_and_their_files_go_back(user, is_running):
     assert seen == "y\nx\nfirst\n M a.txt\nx\n"
 
 
+def test_a_rollback_refuses_files_that_would_undo_your_edit_under_applied_commits(user):
+    user.init_git()
+    agent(user, turn("x", "echo x > a.txt; echo draft >> src/b.txt; git commit -qm x a.txt"))
+    agent(user, turn("y", "git checkout -q src/b.txt; echo y > a.txt; git commit -qam y"))
+    user.cordon("apply").ok()
+    user.host("echo mine > src/b.txt; git commit -qam mine").ok()
+    before = user.run(f"git rev-parse HEAD; {LISTING}").ok()
+    user.cordon("rollback", ".", "@2").refused("you have changed src/b.txt", "diff --since @2")
+    assert user.run(f"git rev-parse HEAD; {LISTING}").ok() == before
+
+
+def test_a_rollback_refuses_to_put_a_snapshot_behind_your_later_commits(user):
+    user.init_git()
+    flags = ("--mode", "copy")
+    x, y = (turn(name, f"echo {name} > a.txt; git commit -qam {name}") for name in "xy")
+    agent(user, x, y, flags=flags)
+    user.cordon("apply").ok()
+    agent(user, turn("z", "echo z > a.txt; git commit -qam z"), flags=flags)
+    user.host("echo mine > src/b.txt; git commit -qam mine").ok()
+    before = user.run(f"git rev-parse HEAD; {LISTING}", *flags).ok()
+    user.cordon("rollback", ".", "@2").refused("your repository has moved on")
+    assert user.run(f"git rev-parse HEAD; {LISTING}", *flags).ok() == before
+
+
 def test_an_ignored_file_is_listed_but_keeps_no_turn_going(user):
     user.write(".gitignore", "*.log\n*.db\n")
     user.init_git()
