@@ -85,6 +85,8 @@ def test_each_sees_one_moment(box, running):
     for round_ in range(3):
         box.cordon("apply").ok()
         assert_consistent(box.read("first") + box.read("z-last"))
+        # A file that is still as it was applied would follow the host's later versions.
+        wait_until(lambda: int(inside("cat z-last")) > int(box.read("first")))
         box.cordon("checkpoint", ".").ok()
         box.cordon("fork", ".", f"f{round_}").ok()
     inside(f"kill {busy}")
