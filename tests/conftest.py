@@ -34,6 +34,16 @@ def with_slow_tests_spread(items):
     return ordered
 
 
+def pytest_configure():
+    """A suite that is started in the background ignores these signals, and every child would too.
+
+    This runs before xdist starts its workers, whose tests may run outside their main thread.
+    """
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 def pytest_collection_modifyitems(config, items):
     def is_extra(item):
         who = getattr(item, "callspec", None) and item.callspec.params.get("box")
@@ -56,10 +66,6 @@ def installed():
         subprocess.run(["mount", "--make-rprivate", "/"], check=True)
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.umask(0o022)
-    # A suite that is started in the background ignores these, and every child would too.
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)
     prefix = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, prefix / part)
