@@ -150,7 +150,8 @@ void EmptyNodes::pin(FdRef parent, std::string_view name, FdRef place,
 }
 
 void mark_as_mask(const std::string& path) {
-  const std::array<timespec, 2> times = {{{protocol::kMaskMtime}, {protocol::kMaskMtime}}};
+  const timespec mark{protocol::kMaskMtime, protocol::kMaskMtimeNanoseconds};
+  const std::array<timespec, 2> times = {mark, mark};
   check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the mask of a hidden path");
 }
 

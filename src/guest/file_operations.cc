@@ -22,14 +22,17 @@
 namespace cordon::guest {
 namespace {
 
-// Whether `file` is the empty, read-only mask over a hidden path: a tmpfs mount, or an engine's
-// bind mount of a file with a marker mtime. A mask must not be copied out, as the copy could
-// replace the real file.
+// Whether `file` is the empty, read-only mask over a hidden path: a tmpfs mount, or a file with a
+// marker mtime, which an engine binds and a VM may reach through a writable share. A mask must not
+// be copied out, as the copy could replace the real file.
 bool is_mask(FdRef file) {
   struct statx status {};
   struct statfs filesystem {};
   if (statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS, &status) < 0 ||
-      fstatfs(file.get(), &filesystem) < 0 || (filesystem.f_flags & ST_RDONLY) == 0)
+      fstatfs(file.get(), &filesystem) < 0)
+    return false;
+  if ((filesystem.f_flags & ST_RDONLY) == 0 &&
+      status.stx_mtime.tv_nsec != protocol::kMaskMtimeNanoseconds)
     return false;
   const bool is_in_memory =
       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && filesystem.f_type == TMPFS_MAGIC;

@@ -48,6 +48,8 @@ inline constexpr int kSubreaperEndSignal = SIGHUP;
 
 // The mtime that marks the empty file or directory mounted over a hidden path in a container.
 inline constexpr int kMaskMtime = 1;
+// Its nanoseconds tell it from a file of a reproducible build, where the mount is writable.
+inline constexpr int kMaskMtimeNanoseconds = 123'456'789;
 
 // With these arguments, the guest program runs as a command and does the sandbox's side of `cordon
 // cp`.
