@@ -130,7 +130,8 @@ def test_two_directories_can_be_exchanged(box):
 def test_a_later_start_copies_nothing(box, mode):
     box.write("src/deep/f", "x")
     trace = box.outside / "trace"
-    run = f"strace -f -y -e trace=openat -o {trace} $CORDON run {' '.join(mode)} true"
+    # An engine is not followed, as gVisor may fail to start under a tracer.
+    run = f"strace -f -b execve -y -e trace=openat -o {trace} $CORDON run {' '.join(mode)} true"
     time.sleep(0.05)  # a file that has just been written is checked again
     box.host(run).ok()
     assert "deep/f" in trace.read_text()
