@@ -18,17 +18,10 @@ Fd open_fifo(FdRef directory, const std::string& name, int access) {
 
 GitCalls::GitCalls(const std::string& directory, protocol::Channel& channel,
                    protocol::Streams& streams)
-    : channel_(channel), streams_(streams) {
-  make_directory(kCurrentDirectory, directory, S_IRWXU);
-  directory_ = open_file(kCurrentDirectory, directory, kOpenDirectory);
-  check(mkfifoat(directory_.get(), protocol::kGitCallsFifo, S_IRUSR | S_IWUSR), "make a FIFO in {}",
-        directory);
-  // As a writer too, the guest never reads EOF.
-  calls_ = open_file(directory_, protocol::kGitCallsFifo, O_RDWR | O_NONBLOCK);
-}
+    : channel_(channel), streams_(streams), fifo_(directory, protocol::kGitCallsFifo) {}
 
 void GitCalls::watch(Poller& poller) {
-  poller.watch(calls_, POLLIN, [this] { accept(); });
+  poller.watch(fifo_.calls, POLLIN, [this] { accept(); });
 }
 
 void GitCalls::abandon() {
@@ -38,11 +31,11 @@ void GitCalls::abandon() {
 
 void GitCalls::accept() {
   std::string name(protocol::kGitCallNameBytes, '\0');
-  if (read(calls_.get(), name.data(), name.size()) != std::ssize(name) ||
+  if (read(fifo_.calls.get(), name.data(), name.size()) != std::ssize(name) ||
       name.find_first_not_of("0123456789abcdef") != std::string::npos)
     return;
-  Fd reply = open_fifo(directory_, name + protocol::kGitReplySuffix, O_WRONLY);
-  Fd request = open_fifo(directory_, name + protocol::kGitRequestSuffix, O_RDONLY);
+  Fd reply = open_fifo(fifo_.directory, name + protocol::kGitReplySuffix, O_WRONLY);
+  Fd request = open_fifo(fifo_.directory, name + protocol::kGitRequestSuffix, O_RDONLY);
   if (!reply || !request) return;
   last_number_ = last_number_ % (UINT32_MAX / protocol::kStreamsPerCommand) + 1;
   const protocol::StreamId id = protocol::stream_id(last_number_, protocol::Port::git);

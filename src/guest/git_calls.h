@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "guest/call_fifo.h"
 #include "protocol/streams.h"
 
 namespace cordon::guest {
@@ -22,8 +23,7 @@ class GitCalls {
 
   protocol::Channel& channel_;
   protocol::Streams& streams_;
-  Fd directory_;
-  Fd calls_;
+  CallFifo fifo_;
   std::vector<protocol::StreamId> requests_;
   uint32_t last_number_ = 0;
 };

@@ -8,29 +8,23 @@
 
 namespace cordon::guest {
 
-HookCalls::HookCalls(const std::string& directory, protocol::Channel& channel) : channel_(channel) {
-  make_directory(kCurrentDirectory, directory, S_IRWXU);
-  directory_ = open_file(kCurrentDirectory, directory, kOpenDirectory);
-  check(mkfifoat(directory_.get(), protocol::kHookFifo, S_IRUSR | S_IWUSR), "make a FIFO in {}",
-        directory);
-  // As a writer too, the guest never reads EOF.
-  calls_ = open_file(directory_, protocol::kHookFifo, O_RDWR | O_NONBLOCK);
-}
+HookCalls::HookCalls(const std::string& directory, protocol::Channel& channel)
+    : channel_(channel), fifo_(directory, protocol::kHookFifo) {}
 
 void HookCalls::watch(Poller& poller) {
   if (waiting_.size() < protocol::kMaxWaitingHooks)
-    poller.watch(calls_, POLLIN, [this] { accept(); });
+    poller.watch(fifo_.calls, POLLIN, [this] { accept(); });
 }
 
 void HookCalls::accept() {
   std::string record(protocol::kHookRecordBytes, '\0');
-  if (read(calls_.get(), record.data(), record.size()) != std::ssize(record)) return;
+  if (read(fifo_.calls.get(), record.data(), record.size()) != std::ssize(record)) return;
   const std::string name = record.substr(0, protocol::kHookNameBytes);
   const auto kind = static_cast<uint8_t>(record[protocol::kHookNameBytes]);
   if (name.find_first_not_of("0123456789abcdef") != std::string::npos ||
       kind >= protocol::kHookKindNames.size())
     return;
-  Fd reply = try_open(directory_, name, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
+  Fd reply = try_open(fifo_.directory, name, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
   if (reply && !S_ISFIFO(stat_of(reply).st_mode)) reply.close();
   waiting_[++last_number_] = std::move(reply);
   const std::string text = record.substr(protocol::kHookNameBytes + 1);

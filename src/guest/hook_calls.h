@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "guest/call_fifo.h"
 #include "protocol/channel.h"
 #include "sys/poller.h"
 
@@ -22,8 +23,7 @@ class HookCalls {
   void accept();
 
   protocol::Channel& channel_;
-  Fd directory_;
-  Fd calls_;
+  CallFifo fifo_;
   std::map<uint32_t, Fd> waiting_;
   uint32_t last_number_ = 0;
 };
