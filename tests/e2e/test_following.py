@@ -46,6 +46,17 @@ def inotify_instances(pids):
     return found
 
 
+def host_in_one_step(box, script):
+    """Holds the follower, so that it sees only the script's result."""
+    watchers = [pid for pid in processes_of(box) if inotify_instances([pid])]
+    for pid in watchers:
+        os.kill(pid, signal.SIGSTOP)
+    result = box.host(script)
+    for pid in watchers:
+        os.kill(pid, signal.SIGCONT)
+    result.ok()
+
+
 @pytest.fixture(params=["between runs", "idle", "busy"])
 def inside(request, box):
     """Runs a script in the default sandbox, which the first call starts."""
@@ -403,13 +414,7 @@ def test_git_inside_need_not_read_the_files_that_arrive(box, repository, inside,
     # Git itself reads a file again if it is as new as the index, so the files are made older.
     age = "git ls-files | xargs touch -d '1 hour ago'; git update-index -q --refresh"
     # If the new times arrived after the index, git would read the files once.
-    watchers = [pid for pid in processes_of(box) if inotify_instances([pid])]
-    for pid in watchers:
-        os.kill(pid, signal.SIGSTOP)
-    result = box.host(f"{repository}{HOST_GIT[action]}; {age}")
-    for pid in watchers:
-        os.kill(pid, signal.SIGCONT)
-    result.ok()
+    host_in_one_step(box, f"{repository}{HOST_GIT[action]}; {age}")
     # Unlike `git status`, this lists each file whose stat data differ from the index's.
     assert inside(f"{repository}git diff-files --name-only") == ""
     assert inside(f"{repository}touch a.txt; git diff-files --name-only") == "a.txt\n"
@@ -495,7 +500,8 @@ def test_an_index_that_both_sides_reached_is_the_base_for_later_commits(box, ins
     inside("git add a.txt")
     box.host("git add a.txt").ok()
     inside("echo box > src/b.txt; git commit -qam box; echo two > src/b.txt")
-    box.host("echo new > new; git add new; git commit -qm host; echo edit > src/b.txt").ok()
+    # Until it is added, `new` is an untracked file, which would arrive at once.
+    host_in_one_step(box, "echo new > new; git add new; git commit -qm host; echo edit > src/b.txt")
     assert inside("cat src/b.txt; test ! -e new") == "edit\n"
 
 
