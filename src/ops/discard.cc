@@ -87,8 +87,8 @@ Discarded Sandbox::discard_running(const ChooseDiscard& choose) {
                    .still_in_git = still_in_git(staging.trees(), set, choice)};
   const auto is_in_use = [&](const workspace::StagedTree& tree, const std::string& path) {
     workspace::TreeReader own(tree.files());
-    if (!tree.live()->shows_open_files || !workspace::is_open_database(own, path)) return false;
-    if (workspace::database_of(path) == path) result.in_use.push_back(path);
+    if (!tree.live()->shows_open_files || !workspace::is_in_use(own, path)) return false;
+    if (!workspace::is_journal(own, path)) result.in_use.push_back(path);
     return true;
   };
   for (const auto& [change, text] : choice.rewrites) {

@@ -61,6 +61,10 @@ bool is_database(TreeReader& tree, std::string_view path) {
   return file && read_up_to(file, start) == kMagic;
 }
 
+bool is_journal(TreeReader& tree, std::string_view path) {
+  return database_of(path) != path && is_database(tree, database_of(path));
+}
+
 // A write lease is granted only if no other descriptor is open, and only to the file's owner. In
 // WAL mode, each connection also holds a lock, which anyone can see.
 bool is_open_database(TreeReader& tree, std::string_view path) {
@@ -75,6 +79,10 @@ bool is_open_database(TreeReader& tree, std::string_view path) {
 bool is_open_for_writing(TreeReader& tree, std::string_view path) {
   const Fd file = open_regular(tree, path);
   return file && is_lease_refused(file, F_RDLCK);
+}
+
+bool is_in_use(TreeReader& tree, std::string_view path) {
+  return is_open_database(tree, path) || is_open_for_writing(tree, path);
 }
 
 void group_databases(Versions& versions, std::vector<Change>& changes) {

@@ -18,10 +18,14 @@ inline constexpr auto kDatabaseSuffixes =
 // `path` without the suffix of a journal file.
 std::string_view database_of(std::string_view path);
 bool is_database(TreeReader& tree, std::string_view path);
+// Whether `path` is one of the files that accompany a database.
+bool is_journal(TreeReader& tree, std::string_view path);
 // Whether `path` is a part of a database that some process has open.
 bool is_open_database(TreeReader& tree, std::string_view path);
 // Whether some process has the regular file at `path` open for writing.
 bool is_open_for_writing(TreeReader& tree, std::string_view path);
+// Whether a process would go on writing to the old file if `path` were replaced or removed.
+bool is_in_use(TreeReader& tree, std::string_view path);
 
 // Makes the changes to each database conflict together, and adds the removal of the journal files
 // that only the host has. `changes` stay in path order.

@@ -74,8 +74,8 @@ class Restorer {
     if (then.staged == now.staged) return false;
     // A process may be listening there.
     if (now.staged.is_special()) return true;
-    if (!tree_.live()->shows_open_files || !is_open_database(own_, path)) return false;
-    if (database_of(path) == path) result_.in_use.push_back(path);
+    if (!tree_.live()->shows_open_files || !is_in_use(own_, path)) return false;
+    if (!is_journal(own_, path)) result_.in_use.push_back(path);
     return true;
   }
 

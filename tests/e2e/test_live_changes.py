@@ -188,3 +188,16 @@ def test_a_checkpoint_stores_only_what_changed(user):
     assert first > 4_000_000 and stored() - first < 200
     manifests = user.state.glob("sandboxes/*/checkpoints/*/trees/workspace/manifest")
     assert len({path.stat().st_ino for path in manifests}) == 1
+
+
+@LAYOUTS
+@pytest.mark.parametrize("command", [["discard"], ["discard", "--", "out"], ["rollback", ".", "1"]])
+def test_a_file_that_is_being_written_stays(user, flags, command):
+    user.create(*flags)
+    user.cordon("checkpoint", ".").ok()
+    writer = "mkdir out; touch out/closed; exec > out/log; echo one; touch ~/up; "
+    user.exec(writer + "until test -e ~/go; do sleep .02; done; echo two; touch ~/end", "--detach")
+    wait_until(lambda: user.exec("test -e ~/up").status == 0)
+    assert "out/log" in user.cordon(*command).err
+    user.exec("touch ~/go; until test -e ~/end; do sleep .02; done").ok()
+    assert user.exec("ls out; cat out/log").ok() == "log\none\ntwo\n"

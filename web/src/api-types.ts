@@ -355,7 +355,7 @@ export interface Routes {
   "POST /api/sandboxes/:name/apply": { request: ApplyRequest; reply: ApplyResult };
   "POST /api/sandboxes/:name/discard": {
     request: Selection;
-    /** The paths of open databases, which stay, and of changes that a commit or the index keeps. */
+    /** The paths of files in use, which stay, and of changes that a commit or the index keeps. */
     reply: Messages & { in_use: string[]; still_in_git: string[] };
   };
   "POST /api/sandboxes/:name/sync": { request: { resolution?: Resolution }; reply: SyncResult };
