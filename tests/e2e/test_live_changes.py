@@ -11,7 +11,10 @@ LAYOUTS = pytest.mark.parametrize(
 # At every moment, `first` is equal to `last` or one ahead.
 COUNTER = """
 mkdir -p many; n=0; while [ $n -lt 200 ]; do n=$((n+1)); echo $n > many/$n; done
-while :; do n=$((n+1)); for f in first z-last; do echo $n > $f.new; mv $f.new $f; done; done
+until test -e ~/stop; do
+  n=$((n+1)); for f in first z-last; do echo $n > $f.new; mv $f.new $f; done
+done
+touch ~/stopped
 """
 
 
@@ -75,7 +78,7 @@ def test_sync_reaches_the_running_sandbox(box, running):
 
 def test_each_sees_one_moment(box, running):
     inside = running()
-    busy = box.exec(COUNTER, "--detach").ok().strip()
+    box.exec(COUNTER, "--detach").ok()
     wait_until(lambda: box.exec("test -e z-last").status == 0)
 
     def assert_consistent(numbers):
@@ -89,7 +92,8 @@ def test_each_sees_one_moment(box, running):
         wait_until(lambda: int(inside("cat z-last")) > int(box.read("first")))
         box.cordon("checkpoint", ".").ok()
         box.cordon("fork", ".", f"f{round_}").ok()
-    inside(f"kill {busy}")
+    # A killed shell would leave its `mv` behind, to run after the rollback.
+    inside("touch ~/stop; until test -e ~/stopped; do sleep .05; done")
     for round_ in range(3):
         box.cordon("rollback", ".", str(round_ + 1)).ok()
         assert_consistent(inside("cat first z-last"))
