@@ -169,9 +169,11 @@ def test_allow_adds_a_rule_to_a_live_sandbox(online, curl, flags):
 def test_a_workload_cannot_keep_new_rules_from_the_gateway(lone_user, internet):
     """It sends more descriptors than its user may have in flight. The rules need many packets."""
     user = lone_user
+    # A reply shows that the gateway runs and has the connection, for which descriptors are passed.
+    fetch = r"peer.sendall(b'GET / HTTP/1.1\r\nHost: git.test\r\n\r\n'); assert peer.recv(1)"
     code = f"""
 import socket, sys
-{connecting("git.test", 80, "pass")}
+{connecting("git.test", 80, fetch)}
 parked = socket.socketpair()
 try:
     for _ in range(10):
@@ -187,7 +189,6 @@ for each in parked:
     command = ["prlimit", "--nofile=256", user.program, "run", "--allow=git.test", *rules]
     with user.start([*command, PYTHON, "-c", code]) as run:
         assert int(run.stdout.readline()) == errno.ETOOMANYREFS
-        wait_until(lambda: user.log(event="network"))
         user.call(["prlimit", "--nofile=256", user.program, "allow", "api.test"]).ok()
         assert run.communicate(b"\n", TIMEOUT)[0] == b"reached\n"
 
