@@ -53,6 +53,14 @@ struct Seed {
   std::string content;
 };
 
+// A file or directory that Cordon has made for a build step.
+struct StepMount {
+  std::string source;
+  std::string target;
+  bool writable = false;
+  bool is_directory = true;
+};
+
 struct Setting;
 
 // One option as it was given, or one value of a key in a file.
@@ -77,6 +85,8 @@ struct Policy {
   std::optional<Risk> risk;            // none: the named backend's own, else medium
   std::map<std::string, std::string> backend_options;
   std::optional<ImageName> image;
+  // Set for a build step, whose sandbox shows the image and these mounts, and nothing else.
+  std::optional<std::vector<StepMount>> step_mounts;
   bool trace = false;
 
   std::optional<std::string> workspace;

@@ -128,7 +128,7 @@ class BatchWriter {
     if (tree_.keeps_inodes && S_ISREG(present) && S_ISREG(put.entry.mode)) {
       set_mode(open_beneath(parent, name, O_PATH), S_IRUSR | S_IWUSR, put.path);
       const Fd file = open_beneath(parent, name, O_WRONLY | O_TRUNC);
-      workspace::copy_bytes(open_own(drafts, draft, O_RDONLY), file, put.path);
+      copy_bytes(open_own(drafts, draft, O_RDONLY), file, put.path);
       return workspace::set_metadata(file, finish_for(put.entry, owner_), put.path);
     }
     if (S_ISDIR(present)) remove_tree(parent, name);

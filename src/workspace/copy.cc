@@ -1,16 +1,11 @@
 #include "workspace/copy.h"
 
 #include <linux/limits.h>
-#include <sys/ioctl.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-
-// Included last, because it otherwise conflicts with libc's headers.
-#include <linux/fs.h>
-
 #include <map>
 
 #include "base/error.h"
@@ -21,22 +16,6 @@
 
 namespace cordon::workspace {
 namespace {
-
-void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view subject) {
-  off_t written = start;
-  while (start < end &&
-         copy_file_range(from.get(), &start, to.get(), &written, end - start, 0) > 0) {
-  }
-  // copy_file_range fails across file systems, so fall back to read and write. A real I/O error
-  // recurs below and is reported there.
-  std::array<char, 64 << 10> block;
-  while (start < end) {
-    const size_t wanted = std::min<off_t>(block.size(), end - start);
-    const ssize_t count = check(pread(from.get(), block.data(), wanted, start), "read {}", subject);
-    if (count == 0) return;
-    start += check(pwrite(to.get(), block.data(), count, start), "write {}", subject);
-  }
-}
 
 // Only root can change the uid. If that is refused, try to change the gid alone.
 void try_chown(FdRef entry, Owner owner, std::string_view subject) {
@@ -106,23 +85,6 @@ bool try_link(FdRef root, std::string_view path, FdRef to, const std::string& na
   const Fd directory = try_open_beneath(root, parent_of(path), O_PATH | O_DIRECTORY);
   return directory && linkat(directory.get(), std::string(base_name(path)).c_str(), to.get(),
                              name.c_str(), 0) == 0;
-}
-
-bool try_reflink(FdRef from, FdRef to) { return ioctl(to.get(), FICLONE, from.get()) == 0; }
-
-void copy_bytes(FdRef from, FdRef to, std::string_view subject) {
-  const off_t size = stat_of(from).st_size;
-  if (size == 0 || try_reflink(from, to)) return;
-  off_t end = 0;
-  while (end < size) {
-    const off_t start = lseek(from.get(), end, SEEK_DATA);
-    if (start < 0 && errno == ENXIO) break;
-    const off_t hole = start < 0 ? -1 : lseek(from.get(), start, SEEK_HOLE);
-    const off_t begin = hole < 0 ? end : start;
-    end = hole < 0 ? size : std::min(hole, size);
-    copy_range(from, to, begin, end, subject);
-  }
-  if (end < size) check(ftruncate(to.get(), size), "write {}", subject);
 }
 
 void copy_attributes(FdRef from, FdRef to) {

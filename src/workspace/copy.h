@@ -6,15 +6,13 @@
 #include <span>
 #include <string>
 
+#include "sys/file_copy.h"
 #include "sys/files.h"
 
 namespace cordon::workspace {
 
-// Returns false if the two files cannot share their blocks.
-bool try_reflink(FdRef from, FdRef to);
 // Makes `name` a hard link to `path`, beneath `root`. Follows no symlink.
 bool try_link(FdRef root, std::string_view path, FdRef to, const std::string& name);
-void copy_bytes(FdRef from, FdRef to, std::string_view subject);
 
 // Copies the xattrs that the target accepts, such as ACLs. File capabilities are never copied.
 void copy_attributes(FdRef from, FdRef to);

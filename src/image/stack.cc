@@ -1,0 +1,202 @@
+#include "image/stack.h"
+
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "sys/tree.h"
+
+namespace cordon::image {
+namespace {
+
+constexpr int kMaxLinks = 40;  // as in the kernel
+
+void walk_directory(const Stack::Directory& directory, const Stack::Visitor& visit, int depth) {
+  check_depth(depth, directory.path());
+  for (const StackEntry& entry : directory.list()) {
+    if (visit(entry, directory.holder_of(entry)) && entry.type() == S_IFDIR)
+      walk_directory(directory.enter(std::string(base_name(entry.path))), visit, depth + 1);
+  }
+}
+
+std::string read_link_in(FdRef directory, std::string_view path) {
+  const Fd link = open_own(directory, path, O_PATH | O_NOFOLLOW);
+  if (!link) fail("{} changed while it was being read", path);
+  return read_link(link, "");
+}
+
+}  // namespace
+
+bool is_opaque(FdRef directory) {
+  const Unlocked readable(directory);
+  char value = 0;
+  return fgetxattr(directory.get(), "user.overlay.opaque", &value, 1) == 1 && value == 'y';
+}
+
+std::optional<StackEntry> Stack::Directory::find(const std::string& name) const {
+  for (const Part& part : parts_) {
+    const std::optional<Stat> status = stat_own(part.fd, name);
+    if (!status) continue;
+    if (is_whiteout(status->st_mode)) break;
+    return StackEntry{join(path_, name), part.layer, *status};
+  }
+  return std::nullopt;
+}
+
+Stack::Directory Stack::Directory::enter(const std::string& name) const {
+  Directory inner;
+  inner.path_ = join(path_, name);
+  for (const Part& part : parts_) {
+    const std::optional<Stat> status = stat_own(part.fd, name);
+    if (!status) continue;
+    Fd fd = S_ISDIR(status->st_mode) ? open_own(part.fd, name, kOpenDirectory) : Fd();
+    if (!fd) break;
+    inner.parts_.push_back({part.layer, std::move(fd), part.is_upper});
+    if (part.is_upper && is_opaque(inner.parts_.back().fd)) break;
+  }
+  return inner;
+}
+
+std::vector<StackEntry> Stack::Directory::list() const {
+  std::map<std::string, const Part*> names;
+  for (const Part& part : parts_) {
+    const Unlocked readable(part.fd);
+    for (DirectoryEntry& entry : list_directory(part.fd))
+      names.try_emplace(std::move(entry.name), &part);
+  }
+  std::vector<StackEntry> entries;
+  for (const auto& [name, part] : names) {
+    const std::optional<Stat> status = stat_own(part->fd, name);
+    if (status && !is_whiteout(status->st_mode))
+      entries.push_back({join(path_, name), part->layer, *status});
+  }
+  return entries;
+}
+
+FdRef Stack::Directory::holder_of(const StackEntry& entry) const {
+  return std::ranges::find(parts_, entry.layer, &Part::layer)->fd;
+}
+
+Stack::Stack(std::vector<Layer> layers, const std::string& upper)
+    : layers_(std::move(layers)), upper_(upper), tables_(layers_.size()) {
+  if (!upper.empty()) {
+    const Fd storage = try_open(kCurrentDirectory, std::string(parent_of(upper)), O_PATH);
+    if (Fd top = storage ? open_own(storage, base_name(upper), kOpenDirectory) : Fd())
+      root_.parts_.push_back({layers_.size(), std::move(top), true});
+  }
+  for (size_t index = layers_.size(); index-- > 0;) {
+    root_.parts_.push_back(
+        {index, open_file(kCurrentDirectory, layers_[index].files(), kOpenDirectory), false});
+  }
+}
+
+Stack::Directory Stack::root() const {
+  Directory copy;
+  for (const Directory::Part& part : root_.parts_)
+    copy.parts_.push_back({part.layer, open_own(part.fd, ".", kOpenDirectory), part.is_upper});
+  return copy;
+}
+
+Stack::Directory Stack::directory(std::string_view path) const {
+  std::optional<Directory> reached;
+  for (const std::string_view name : split(path, '/'))
+    reached = (reached ? *reached : root_).enter(std::string(name));
+  return reached ? std::move(*reached) : root();
+}
+
+std::optional<Stack::Resolved> Stack::try_resolve(std::string_view path, FollowLast follow) const {
+  std::vector<std::string> remaining;  // the next name is the last
+  const auto push = [&](std::string_view text) {
+    const std::vector<std::string_view> names = split(text, '/');
+    for (const std::string_view name : names | std::views::reverse) {
+      if (name != ".") remaining.emplace_back(name);
+    }
+  };
+  push(path);
+  Resolved reached;
+  std::optional<Directory> entered;
+  for (int links = 0; !remaining.empty();) {
+    const std::string name = std::move(remaining.back());
+    remaining.pop_back();
+    const Directory& here = entered ? *entered : root_;
+    if (name == "..") {
+      reached.path = std::string(parent_of(reached.path));
+      if (reached.path.empty()) {
+        entered.reset();
+      } else {
+        remaining.emplace_back(base_name(reached.path));
+        entered = directory(parent_of(reached.path));
+        reached.path = entered->path();
+      }
+      continue;
+    }
+    reached.entry = here.find(name);
+    const bool is_link = reached.entry && reached.entry->type() == S_IFLNK;
+    if (!is_link || (remaining.empty() && follow == FollowLast::no)) {
+      reached.path = join(reached.path, name);
+      if (!remaining.empty()) entered = here.enter(name);
+      continue;
+    }
+    if (++links > kMaxLinks) return std::nullopt;
+    const std::string target = read_link_in(here.holder_of(*reached.entry), name);
+    if (target.starts_with('/')) {
+      reached.path.clear();
+      entered.reset();
+    }
+    push(target);
+    if (remaining.empty()) remaining = {std::string(base_name(reached.path)), ".."};
+    std::erase(remaining, "");
+  }
+  if (reached.path.empty() && !root_.parts_.empty())
+    reached.entry = {"", root_.parts_.front().layer, stat_of(root_.parts_.front().fd)};
+  return reached;
+}
+
+std::string Stack::resolve(std::string_view path, FollowLast follow) const {
+  std::optional<Resolved> resolved = try_resolve(path, follow);
+  if (!resolved) throw Error(fmt::format("{} is in a loop of symlinks", path), ELOOP);
+  return std::move(resolved->path);
+}
+
+std::optional<StackEntry> Stack::find(std::string_view path, FollowLast follow) const {
+  return try_resolve(path, follow).value_or(Resolved()).entry;
+}
+
+std::string Stack::host_path(const StackEntry& entry) const {
+  return join(entry.layer < layers_.size() ? layers_[entry.layer].files() : upper_, entry.path);
+}
+
+Fd Stack::open(const StackEntry& entry) const {
+  Fd file = open_own(root_.holder_of(entry), entry.path, O_RDONLY | O_NONBLOCK);
+  if (!file || !S_ISREG(stat_of(file).st_mode)) fail("/{} is no regular file", entry.path);
+  return file;
+}
+
+std::string Stack::link_target(const StackEntry& entry) const {
+  return read_link_in(root_.holder_of(entry), entry.path);
+}
+
+std::optional<std::string> Stack::read(std::string_view path, size_t limit) const {
+  const std::optional<StackEntry> entry = find(path);
+  if (!entry || entry->type() != S_IFREG) return std::nullopt;
+  return read_all(open(*entry), limit);
+}
+
+Attributes Stack::attributes(const StackEntry& entry) const {
+  if (entry.layer < layers_.size()) {
+    std::optional<AttributeTable>& table = tables_[entry.layer];
+    if (!table) table = layers_[entry.layer].read_attributes();
+    if (const auto found = table->find(entry.path); found != table->end()) return found->second;
+  }
+  return {{}, entry.status.st_mode & ALLPERMS};
+}
+
+void Stack::walk(std::string_view path, const Visitor& visit) const {
+  walk_directory(directory(path), visit, 0);
+}
+
+}  // namespace cordon::image
