@@ -17,7 +17,7 @@ LAYERS = [
     "sys",
     "policy masking",
     "protocol",
-    "plan audit image",
+    "plan audit image dockerfile",
     "confine",
     "workspace screen",
     "backend/backend.h",

@@ -36,6 +36,8 @@ void Parser::option(const char* name, const char* value_name, const char* help,
   actions_.push_back(std::move(action));
 }
 
+void Parser::abbreviate(char letter) { help_.options.back().letter = letter; }
+
 void Parser::flag(const char* name, const char* help, bool& target) {
   option(name, nullptr, help, [&target](const std::string&) { target = true; });
 }
@@ -65,7 +67,9 @@ Parser::Operands Parser::read(const Arguments& arguments, bool stop_at_operand) 
          [this](const std::string&) { throw HelpWanted{help_}; });
   std::vector<::option> table;
   table.reserve(help_.options.size() + 1);
+  std::string letters = stop_at_operand ? "+:hq" : "-:hq";
   for (const Help::Option& each : help_.options) {
+    if (each.letter != 0) letters += {each.letter, ':'};
     table.push_back({each.name, each.value_name != nullptr ? required_argument : no_argument,
                      nullptr, kFirstOptionCode + static_cast<int>(table.size())});
   }
@@ -78,8 +82,7 @@ Parser::Operands Parser::read(const Arguments& arguments, bool stop_at_operand) 
   optind = 0;
   for (;;) {
     const char* argument = argv[std::max(optind, 1)];
-    const int code =
-        getopt_long(count, argv.data(), stop_at_operand ? "+:hq" : "-:hq", table.data(), nullptr);
+    const int code = getopt_long(count, argv.data(), letters.c_str(), table.data(), nullptr);
     if (code == -1) break;
     if (code == 'h') throw HelpWanted{help_};
     if (code == 'q') {
@@ -88,6 +91,11 @@ Parser::Operands Parser::read(const Arguments& arguments, bool stop_at_operand) 
     }
     if (code == kOperandCode) {
       found.before.emplace_back(argument);
+      continue;
+    }
+    if (const auto option = std::ranges::find(help_.options, code, &Help::Option::letter);
+        option != help_.options.end()) {
+      actions_[option - help_.options.begin()](optarg);
       continue;
     }
     // Reject getopt's abbreviations: one would break as soon as a new option shared its prefix.
@@ -108,6 +116,8 @@ void Parser::reject(std::string_view argument) const {
   std::vector<std::string> names;
   for (const Help::Option& each : help_.options) {
     names.emplace_back(each.name);
+    if (argument == std::string{'-', each.letter})
+      fail("{0} needs a value: {0} {1}", argument, each.value_name);
     if (each.name != option_name(argument) || !argument.starts_with("--")) continue;
     if (each.value_name == nullptr) fail("--{} takes no value", each.name);
     fail("--{0} needs a value: --{0} {1}", each.name, each.value_name);

@@ -31,6 +31,8 @@ class Parser {
   // `name` has no leading dashes. An option may be repeated; `action` is called for each value.
   void option(const char* name, const char* value_name, const char* help,
               std::function<void(const std::string&)> action);
+  // Gives the option that was added last, which takes a value, a short form such as -f.
+  void abbreviate(char letter);
   void flag(const char* name, const char* help, bool& target);
 
   struct Operands {

@@ -77,7 +77,8 @@ Completions values_of(const Help::Option& option) {
 // The option that `word` names, or null if there is none or it takes no value.
 const Help::Option* option_with_value(const Help& help, std::string_view word) {
   const auto found = std::ranges::find_if(help.options, [&](const Help::Option& option) {
-    return option.value_name != nullptr && word.starts_with("--") && word.substr(2) == option.name;
+    return option.value_name != nullptr &&
+           (word == fmt::format("--{}", option.name) || word == std::string{'-', option.letter});
   });
   return found == help.options.end() ? nullptr : &*found;
 }
@@ -116,6 +117,7 @@ Completions complete_arguments(const Help& help, const Arguments& words, size_t 
   }
   if (words[last].starts_with('-')) return options_of(help, words[last]);
   if (runs && !takes_name) return command_at(last);
+  if (has(usage, " DIR NAME")) return operand_count == 0 ? Completions{"directories"} : images();
   if (has(usage, "SOURCE") || (has(usage, "PATH") && !has(usage, "[-- "))) return {"files"};
   if (!takes_name || (operand_count > 0 && !has(usage, "NAME..."))) return {};
   return usage.starts_with("image ") ? images() : sandboxes();

@@ -12,6 +12,7 @@ struct Help {
     const char* value_name;  // null for a flag
     const char* help;
     std::string section;
+    char letter = 0;  // of its short form
   };
 
   std::string usage;  // printed after "cordon ", as is `example`

@@ -514,7 +514,7 @@ std::string why_json(const plan::Explanation& explanation) {
 
 std::string images_json(const std::vector<image::StoredImage>& images) {
   Json list = Json::array();
-  for (const auto& [record, root, names] : images)
+  for (const auto& [record, directory, layers, names] : images)
     list.push_back({{"id", record.id},
                     {"names", names},
                     {"bytes", record.bytes},
@@ -522,11 +522,26 @@ std::string images_json(const std::vector<image::StoredImage>& images) {
   return document({{"images", list}});
 }
 
+std::string build_json(const policy::ImageName& name, const ops::BuildResult& result) {
+  Json steps = Json::array();
+  for (const ops::BuildStepReport& step : result.steps)
+    steps.push_back({{"stage", step.stage},
+                     {"line", step.line},
+                     {"instruction", step.instruction},
+                     {"cached", step.is_cached},
+                     {"seconds", step.seconds}});
+  return document({{"id", result.image.record.id},
+                   {"name", name.text()},
+                   {"bytes", result.image.record.bytes},
+                   {"steps", steps}});
+}
+
 std::string collected_json(const ops::Collected& collected) {
   return document({{"sandboxes", collected.sandboxes},
                    {"kept", collected.kept},
                    {"undo_records", collected.undo_records},
                    {"logs", collected.logs},
+                   {"build_cache", collected.build_cache},
                    {"containers", collected.containers},
                    {"machines", collected.machines}});
 }

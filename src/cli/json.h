@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "image/store.h"
 #include "ops/advise.h"
+#include "ops/build.h"
 #include "ops/doctor.h"
 #include "ops/gc.h"
 #include "ops/list.h"
@@ -43,6 +44,7 @@ std::string requests_json(const std::vector<ops::SandboxRequest>& all);
 std::string log_check_json(const std::string& name, const audit::LogCheck& result);
 std::string why_json(const plan::Explanation& explanation);
 std::string images_json(const std::vector<image::StoredImage>& images);
+std::string build_json(const policy::ImageName& name, const ops::BuildResult& result);
 std::string collected_json(const ops::Collected& collected);
 std::string findings_json(const std::vector<ops::Finding>& findings,
                           const std::vector<ops::BackendFinding>& backends);

@@ -13,6 +13,7 @@
 #include "image/store.h"
 #include "plan/host/place.h"
 #include "policy/policy.h"
+#include "supervisor/incidents.h"
 
 namespace cordon::ops {
 
@@ -50,7 +51,15 @@ struct BuildRequest {
   std::function<void(const BuildStepReport& step)> on_step = [](const BuildStepReport&) {};
   // The standard output and error of RUN steps, unfiltered.
   std::function<void(std::string_view bytes)> on_output = [](std::string_view) {};
+  // The connections that were denied or that failed, after each RUN or download.
+  std::function<void(const supervisor::Incidents&)> on_incidents = [](const auto&) {};
   std::function<void(const std::string& line)> notify = [](const std::string&) {};
+};
+
+// A step's command has failed, or has reached a limit.
+struct StepFailure : Error {
+  StepFailure(const std::string& message, int status) : Error(message), exit_code(status) {}
+  int exit_code;  // for `cordon image build`
 };
 
 struct BuildResult {
@@ -58,8 +67,9 @@ struct BuildResult {
   std::vector<BuildStepReport> steps;
 };
 
-// Throws an Error that names the Dockerfile's line if a step fails. It forks, so the calling process
-// must have no other thread. If nothing has changed, it runs no step and gives the same image.
+// An Error names the Dockerfile's line, and has the code EINTR if a signal has ended a step. This
+// forks, so the calling process must have no other thread. If nothing has changed, it runs no step
+// and gives the same image.
 BuildResult build_image(const BuildRequest& request);
 
 }  // namespace cordon::ops

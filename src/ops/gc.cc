@@ -7,6 +7,7 @@
 #include "backend/engine/container.h"
 #include "backend/registry.h"
 #include "base/error.h"
+#include "ops/build/cache.h"
 #include "remote/ssh.h"
 #include "state/logins.h"
 #include "state/logs.h"
@@ -80,6 +81,8 @@ Collected collect_garbage(const CollectRequest& request, const workspace::Notify
     directory->remove();
   }
   if (!request.dry_run) state::forget_spares(state->path(), time_before(request.older_than));
+  collected.build_cache =
+      forget_build_cache(state->path(), time_before(request.older_than), request.dry_run);
   collected.logs =
       state::forget_logs_before(*state, time_before(request.older_than), request.dry_run);
   if (workspace::Ledger::exists(state->fd())) {

@@ -11,7 +11,18 @@ namespace {
 // About three seconds of copying, once. The start also keeps within half of the free disk.
 constexpr uint64_t kDefaultCopyLimit = uint64_t{1} << 30;
 
-// A relative pattern with a slash applies both to the workspace and to the current directory.
+std::string find_obstacle(const policy::Policy& policy, const Facts& facts, const Plan& plan) {
+  if (std::ranges::count(plan.backend.traits.strategies, Strategy::overlay) == 0)
+    return fmt::format("the {} backend has no overlay", plan.backend.name);
+  if (facts.overlay_obstacle) return *facts.overlay_obstacle;
+  if (facts.sharing_obstacle) return *facts.sharing_obstacle;
+  if (!plan.staging.guards_host_layer && !policy.copy_limit)
+    return "without Landlock version 4 (Linux 6.7), only an explicit --copy-limit shares them";
+  return "";
+}
+
+}  // namespace
+
 std::vector<std::string> anchored_patterns(const std::vector<std::string>& written,
                                            const Place& place) {
   std::set<std::string> patterns;
@@ -30,18 +41,6 @@ std::vector<std::string> anchored_patterns(const std::vector<std::string>& writt
   }
   return {patterns.begin(), patterns.end()};
 }
-
-std::string find_obstacle(const policy::Policy& policy, const Facts& facts, const Plan& plan) {
-  if (std::ranges::count(plan.backend.traits.strategies, Strategy::overlay) == 0)
-    return fmt::format("the {} backend has no overlay", plan.backend.name);
-  if (facts.overlay_obstacle) return *facts.overlay_obstacle;
-  if (facts.sharing_obstacle) return *facts.sharing_obstacle;
-  if (!plan.staging.guards_host_layer && !policy.copy_limit)
-    return "without Landlock version 4 (Linux 6.7), only an explicit --copy-limit shares them";
-  return "";
-}
-
-}  // namespace
 
 void plan_staging(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   using policy::WorkspaceMode;

@@ -18,4 +18,7 @@ struct ImageContinuation {
 // be set. Throws if the image cannot be used, rather than fall back on the host's programs.
 void continue_on_kept_image(RunRequest& request, const ImageContinuation& how = {});
 
+bool ceiling_admits_image(const std::string& name, const policy::Policy& policy,
+                          const plan::Place& place);
+
 }  // namespace cordon::runtime

@@ -49,34 +49,43 @@ masking::SecretFile classify_by_name(const std::string& shown) {
 
 Screen::Screen(const StagedTree& tree, const StagedTree& workspace)
     : tracked(tree.host_path()),
-      tree_(tree),
-      workspace_(workspace),
+      host_path_(tree.host_path()),
+      workspace_path_(workspace.host_path()),
+      host_(tree.host()),
+      shown_top_(tree.shown_path("")),
       screening_(tree.manifest().header.screening) {}
+
+Screen::Screen(const std::string& host_path, FdRef host, Screening screening)
+    : tracked(host_path),
+      host_path_(host_path),
+      workspace_path_(host_path),
+      host_(host),
+      screening_(std::move(screening)) {}
 
 bool Screen::hides(const std::string& path) const {
   if (screening_.hidden.empty() && screening_.hidden_patterns.empty()) return false;
   const auto is_named = [this](const std::string& each) {
     return is_within_any(each, screening_.hidden) ||
-           (!git_directory_around(tree_.shown_path(each)) &&
-            matches_any(screening_.hidden_patterns, tree_.host_path(), each));
+           (!git_directory_around(join(shown_top_, each)) &&
+            matches_any(screening_.hidden_patterns, host_path_, each));
   };
   const std::optional<std::string> original = original_of(path);
   return is_named(path) || (original && is_named(*original) && !is_tracked(path));
 }
 
 masking::SecretFile Screen::classify(const std::string& path) const {
-  if (const masking::SecretFile kind = classify_by_name(tree_.shown_path(path));
+  if (const masking::SecretFile kind = classify_by_name(join(shown_top_, path));
       kind != masking::SecretFile::none)
     return kind;
   std::call_once(has_read_links_, [this] {
-    for (const DirectoryEntry& entry : TreeReader(tree_.host()).list("")) {
+    for (const DirectoryEntry& entry : TreeReader(host_).list("")) {
       if (!S_ISLNK(entry.type) ||
           masking::classify_secret_file(entry.name) != masking::SecretFile::variables)
         continue;
-      const Fd file = try_open(tree_.host(), entry.name, O_PATH);
+      const Fd file = try_open(host_, entry.name, O_PATH);
       if (const std::string target = file ? read_link(kCurrentDirectory, path_of(file)) : "";
-          is_within(target, tree_.host_path()))
-        linked_env_files_.emplace(relative_to(target, tree_.host_path()));
+          is_within(target, host_path_))
+        linked_env_files_.emplace(relative_to(target, host_path_));
     }
   });
   return linked_env_files_.contains(path) ? masking::SecretFile::variables
@@ -93,18 +102,18 @@ bool Screen::has_suspect_name(const std::string& shown_path) {
 }
 
 bool Screen::is_suspect(const std::string& path) const {
-  return classify(path) != masking::SecretFile::none || has_suspect_name(tree_.shown_path(path));
+  return classify(path) != masking::SecretFile::none || has_suspect_name(join(shown_top_, path));
 }
 
 Verdict Screen::judge(const std::string& path, std::optional<std::string_view> content) const {
-  const std::string shown = tree_.shown_path(path);
+  const std::string shown = join(shown_top_, path);
   masking::SecretFile kind = classify(path);
   if (kind == masking::SecretFile::none && content && content->size() <= masking::kMaxKeyBytes &&
       masking::is_private_key(*content) && !is_in_a_package(path))
     kind = masking::SecretFile::key;
   if (kind == masking::SecretFile::none) return {};
   Verdict verdict{.is_guarded = true};
-  if (matches_any(screening_.shown_patterns, workspace_.host_path(), shown) ||
+  if (matches_any(screening_.shown_patterns, workspace_path_, shown) ||
       (kind != masking::SecretFile::settings && is_tracked(path)))
     return verdict;
   if (kind != masking::SecretFile::key && content)
@@ -115,7 +124,7 @@ Verdict Screen::judge(const std::string& path, std::optional<std::string_view> c
 }
 
 bool Screen::is_tracked(std::string_view path) const {
-  return !tree_.is_git_directory() && tracked.has(path);
+  return shown_top_.empty() && tracked.has(path);
 }
 
 }  // namespace cordon::workspace

@@ -27,6 +27,8 @@ class Screen {
  public:
   // `workspace` is the sandbox's first tree, which may be `tree` itself.
   Screen(const StagedTree& tree, const StagedTree& workspace);
+  // For a work tree that no sandbox has a copy of. `host` must outlive this object.
+  Screen(const std::string& host_path, FdRef host, Screening screening);
 
   // Whether --hide names the path, or the file of which it is an editor's copy.
   [[nodiscard]] bool hides(const std::string& path) const;
@@ -46,8 +48,10 @@ class Screen {
   [[nodiscard]] masking::SecretFile classify(const std::string& path) const;
   [[nodiscard]] bool is_tracked(std::string_view path) const;
 
-  const StagedTree& tree_;
-  const StagedTree& workspace_;
+  const std::string host_path_;
+  const std::string workspace_path_;
+  const FdRef host_;
+  const std::string shown_top_;  // ".git" for a git directory, or else empty
   const Screening screening_;
   mutable std::once_flag has_read_links_;
   mutable PathSet linked_env_files_;  // the targets of links such as ".env" at the top of the tree

@@ -92,6 +92,7 @@ int remove_command(const Arguments& arguments) {
 constexpr auto kVerbs = std::to_array<Command>({
     {"pull", pull_command, "fetch an image from a registry"},
     {"import", import_command, "take an image from a file or a directory"},
+    {"build", image_build_command, "build an image from a Dockerfile"},
     {"ls", list_command, "list the images"},
     {"rm", remove_command, "remove images"},
 });
@@ -109,11 +110,11 @@ int image_command(const Arguments& arguments) {
   for (const Command& command : kVerbs) {
     if (command.name == verb) return command.perform(rest);
   }
-  Parser("image pull|import|ls|rm",
+  Parser("image pull|import|build|ls|rm",
          "Manages the images for `cordon run --image`. Each of these has its own --help.",
          "image pull debian:12")
       .parse(arguments, SIZE_MAX);
-  fail("say what to do: `cordon image pull`, `import`, `ls` or `rm`");
+  fail("say what to do: `cordon image pull`, `import`, `build`, `ls` or `rm`");
 }
 
 }  // namespace cordon::cli

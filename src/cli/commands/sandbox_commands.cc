@@ -181,7 +181,8 @@ int gc_command(const Arguments& arguments) {
   ops::CollectRequest request;
   bool json = false;
   Parser parser("gc [OPTIONS]",
-                "Removes old undo data, and old sandboxes that hold no change and no checkpoint.",
+                "Removes old undo data and cached build steps, and old sandboxes that hold no\n"
+                "change and no checkpoint.",
                 "gc --older-than 7d");
   parser.option("older-than", "DURATION", "what counts as old (default: 30d)",
                 [&](const std::string& value) {
@@ -207,6 +208,8 @@ int gc_command(const Arguments& arguments) {
         fmt::format("{} {} of killed runs\n", verb, count_of(collected.containers, "container"));
   if (collected.machines > 0)
     text += fmt::format("{} {} of killed runs\n", verb, count_of(collected.machines, "machine"));
+  if (collected.build_cache > 0)
+    text += fmt::format("{} {} of the build cache\n", verb, count_of(collected.build_cache, "item"));
   if (collected.logs > 0)
     text +=
         fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));

@@ -69,12 +69,15 @@ std::map<std::string, int64_t, PathOrder> read_remembered(const Place& place, co
   return paths;
 }
 
+std::string project_around(const std::string& directory, const Caller& caller) {
+  return enclosing_work_tree(directory, caller).value_or(directory);
+}
+
 Place find_place(const std::optional<std::string>& workspace) {
   Place place{identify_caller(), current_directory()};
   place.workspace = resolve_path(
       workspace ? absolute_path(*workspace, place.current_directory, place.caller.home.path)
-                : enclosing_work_tree(place.current_directory, place.caller)
-                      .value_or(place.current_directory));
+                : project_around(place.current_directory, place.caller));
   if (!place.workspace.is_directory()) {
     errno = place.workspace.exists() ? ENOTDIR : place.workspace.error;
     fail_errno("use {} as the workspace", workspace.value_or(place.workspace.path));

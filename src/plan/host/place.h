@@ -36,6 +36,9 @@ bool has_separate_cache(const Place& place);
 // The default `workspace` is the enclosing git work tree, or else the current directory.
 Place find_place(const std::optional<std::string>& workspace);
 
+// The git work tree that encloses `directory`, or else `directory` itself, which has no symlinks.
+std::string project_around(const std::string& directory, const Caller& caller);
+
 // Why showing all of `path` would defeat the sandbox; nullopt if it would not.
 std::optional<std::string> exposure(const std::string& path, const Place& place);
 

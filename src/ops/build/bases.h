@@ -1,0 +1,33 @@
+// Finds the images that a Dockerfile names, and pulls those that the user agrees to.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "image/store.h"
+#include "ops/build.h"
+
+namespace cordon::ops {
+
+class BaseImages {
+ public:
+  BaseImages(const image::ImageStore& store, const BuildRequest& request)
+      : store_(store), request_(request) {}
+
+  // Asks once for all that must be pulled. Each is then safe from removal while this object lives.
+  void obtain(const std::vector<std::string>& names);
+  const image::StoredImage& get(const std::string& name);
+
+ private:
+  [[nodiscard]] std::optional<image::StoredImage> find(const std::string& name) const;
+  void check_may_pull(const std::string& name) const;
+  void keep(const std::string& name, image::StoredImage image);
+
+  const image::ImageStore& store_;
+  const BuildRequest& request_;
+  std::map<std::string, image::StoredImage> images_;
+  std::vector<Fd> holds_;
+};
+
+}  // namespace cordon::ops

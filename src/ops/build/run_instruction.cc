@@ -1,0 +1,201 @@
+// The part of StepRunner that carries out RUN.
+#include <algorithm>
+#include <map>
+
+#include "base/accounts.h"
+#include "base/codec.h"
+#include "ops/build/step_runner.h"
+#include "policy/settings.h"
+#include "sys/subprocess.h"
+#include "sys/tree.h"
+
+namespace cordon::ops {
+namespace {
+
+using MountKind = dockerfile::Mount::Kind;
+
+// A mount's files are kept under this name, in a layer of their own.
+constexpr const char* kMountSource = "source";
+
+std::string describe_run(const dockerfile::Run& step, const LayerIds& snapshots) {
+  std::string text = "run";
+  for (const std::vector<std::string>& words :
+       {step.command, step.environment, {step.user, step.workdir}, snapshots})
+    encode(text, words);
+  encode(text, step.has_network);
+  for (const dockerfile::Mount& mount : step.mounts) {
+    encode(text, mount.kind);
+    encode(text, std::vector{mount.target, mount.source});
+    encode(text, mount.is_writable);
+  }
+  return text;
+}
+
+std::string describe_network_policy(const policy::Policy& policy) {
+  std::string text = "network";
+  for (const policy::Assignment& each : policy.assignments) {
+    if (std::string_view(each.setting->section) == "network")
+      encode(text, std::vector{std::string(each.option()), each.value});
+  }
+  return text;
+}
+
+bool has_any_network(const policy::NetworkPolicy& network) {
+  return network.effective_mode() != policy::NetworkMode::none || !network.host_ports.empty();
+}
+
+void write_snapshot(const Selection& selection, const image::Layer& layer) {
+  image::LayerWriter writer({}, layer);
+  write_selection(selection, {join("/", kMountSource)}, writer);
+  writer.finish();
+}
+
+}  // namespace
+
+policy::Policy StepRunner::policy_for_now() const {
+  policy::Policy policy = request_.policy;
+  policy.network.published.clear();
+  if (deadline_) {
+    policy.limits.timeout = std::max(
+        std::chrono::milliseconds(1),
+        std::chrono::ceil<std::chrono::milliseconds>(*deadline_ - Clock::now()));
+  }
+  return policy;
+}
+
+ChildRunOutput StepRunner::child_output() {
+  return {.on_output = request_.on_output, .notify = [this](const std::string& line) {
+            if (notices_.insert(line).second) request_.notify(line);
+          }};
+}
+
+void StepRunner::check_result(const ChildRunResult& result, std::string_view subject) const {
+  const protocol::Outcome& outcome = result.outcome;
+  request_.on_incidents(result.incidents);
+  if (outcome.exit_code == 0) return;
+  for (const std::string& hint : outcome.hints) request_.notify(hint);
+  check_deadline();
+  if (outcome.exit_code == protocol::kExitError && !outcome.message.empty())
+    throw Error(outcome.message);
+  throw StepFailure(outcome.message.empty()
+                        ? fmt::format("{} exited with status {}", subject, outcome.exit_code)
+                        : outcome.message,
+                    protocol::kExitNegative);
+}
+
+// A step never mounts the context itself: it gets a screened copy, which is also its cache key.
+std::string StepRunner::snapshot_of(const dockerfile::Mount& mount) {
+  if (mount.kind == MountKind::cache || mount.kind == MountKind::tmpfs) return "";
+  std::optional<StageTree> stage;
+  const SingleFile text(mount.mode, "", [&] { return make_memory_file(mount.source); });
+  const bool is_text = mount.kind == MountKind::text;
+  const SourceTree& tree = is_text ? text : tree_of(mount.from, stage);
+  const auto select = [&] {
+    return std::vector{select_path(tree, is_text ? kMountSource : mount.source.substr(1))};
+  };
+  const std::vector<Selection> selections = select();
+  return layer_of_files({}, "mount", selections, select, [&](const image::Layer& layer) {
+    write_snapshot(selections.front(), layer);
+  });
+}
+
+BuildStep StepRunner::sandbox_for(const dockerfile::Run& step, const LayerIds& layers) const {
+  BuildStep sandbox{.policy = policy_for_now(),
+                    .place = request_.place,
+                    .layers = cache_.layers(layers),
+                    .command = step.command,
+                    .environment = step.environment,
+                    .workdir = step.workdir};
+  if (!step.has_network) sandbox.policy.network = {.mode = policy::NetworkMode::none};
+  const image::Stack stack(sandbox.layers);
+  const std::optional<Account> account =
+      find_user(step.user.empty() ? "0" : step.user, stack.read("etc/passwd").value_or(""),
+                stack.read("etc/group").value_or(""));
+  if (!account) fail("the image's /etc/passwd or /etc/group lacks the user {}", step.user);
+  sandbox.user = {account->uid, account->gid};
+  sandbox.groups = account->groups;
+  append(sandbox.environment, step.proxy_variables);
+  if (std::ranges::none_of(step.environment,
+                           [](const std::string& each) { return each.starts_with("HOME="); }))
+    sandbox.environment.push_back("HOME=" + (account->home.empty() ? "/" : account->home));
+  return sandbox;
+}
+
+std::string StepRunner::scratch_mount(const dockerfile::Mount& mount, const std::string& snapshot,
+                                      std::vector<std::string>& scratch) {
+  const image::Layer layer = draft_.new_layer();
+  scratch.push_back(layer.directory);
+  if (mount.kind == MountKind::tmpfs) {
+    image::LayerWriter writer({}, layer);
+    writer.add_directory(kMountSource, {{}, ACCESSPERMS | S_ISVTX}, {0, UTIME_NOW});
+    writer.finish();
+  } else {
+    const StageTree tree("the mount", cache_.layers({snapshot}));
+    const Selection selection = select_path(tree, kMountSource);
+    if (selection.is_lone_file) fail("a writable bind mount of a single file is not supported");
+    write_snapshot(selection, layer);
+  }
+  return join(layer.files(), kMountSource);
+}
+
+ChildRunResult StepRunner::run_with_mounts(const dockerfile::Run& step, const LayerIds& layers,
+                                           const LayerIds& snapshots, const image::Layer& layer) {
+  // Every build takes the caches' locks in one order, so that none waits for another forever.
+  std::map<std::string, uint32_t> modes;
+  for (const dockerfile::Mount& mount : step.mounts) {
+    if (mount.kind == MountKind::cache) modes[mount.source] = mount.mode;
+  }
+  std::map<std::string, BuildCache::MountDirectory> caches;
+  for (const auto& [id, mode] : modes) {
+    caches[id] = cache_.lock_mount(id, mode, [this, &id = id] {
+      request_.notify("waiting for another build that uses the cache " + id);
+    });
+  }
+  BuildStep sandbox = sandbox_for(step, layers);
+  std::vector<std::string> scratch;
+  for (size_t at = 0; at < step.mounts.size(); ++at) {
+    const dockerfile::Mount& mount = step.mounts[at];
+    const std::string source =
+        mount.kind == MountKind::cache ? caches.at(mount.source).path
+        : mount.is_writable || mount.kind == MountKind::tmpfs
+            ? scratch_mount(mount, snapshots[at], scratch)
+            : join(cache_.layers({snapshots[at]}).front().files(), kMountSource);
+    sandbox.mounts.push_back(
+        {source, mount.target, mount.is_writable,
+         S_ISDIR(stat_entry(kCurrentDirectory, source).value_or(Stat{}).st_mode)});
+  }
+  ChildRunResult result = run_in_child(
+      [&](const workspace::Notify& notify) { return run_build_step(sandbox, layer, notify); },
+      child_output());
+  for (const std::string& directory : scratch) remove_tree(kCurrentDirectory, directory);
+  return result;
+}
+
+// A command such as `apt-get update` succeeds although its connections fail. Its layer is then good
+// only under the same network policy, or a later --allow would not run it again.
+void StepRunner::run(const dockerfile::Run& step, LayerIds& layers) {
+  make_directory({step.workdir}, layers);
+  LayerIds snapshots;
+  for (const dockerfile::Mount& mount : step.mounts) snapshots.push_back(snapshot_of(mount));
+  const std::string description = describe_run(step, snapshots);
+  const std::string key = cache_.key_of(layers, description);
+  const std::string restricted_key =
+      cache_.key_of(layers, description + describe_network_policy(request_.policy));
+  std::optional<std::string> id = cache_.find(restricted_key);
+  if (!id) id = cache_.find(key);
+  if (!id) {
+    if (layers.empty()) fail("the image has no files yet, so nothing can run");
+    bool was_restricted = step.has_network && !has_any_network(request_.policy.network);
+    id = make_layer([&](const image::Layer& layer) {
+      const ChildRunResult result = run_with_mounts(step, layers, snapshots, layer);
+      check_result(result, "the command");
+      was_restricted |= step.has_network &&
+                        (!result.incidents.list.empty() || result.incidents.gateway_failure);
+    });
+    cache_.remember(restricted_key, *id);
+    if (!was_restricted) cache_.remember(key, *id);
+  }
+  layers.push_back(*id);
+}
+
+}  // namespace cordon::ops
