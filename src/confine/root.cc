@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <ranges>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -234,19 +235,26 @@ class RootBuilder {
 
   // An image at "/" replaces the tmpfs root, which keeps `parts_` until pivot_root.
   void add_image(const plan::Mount& mount) {
-    Fd lower = open_without_links(mount.source, O_PATH);
+    const plan::ImagePlan& image = plan_.image.value();
     try {
+      const Fd store = open_without_links(image.store, O_PATH);
+      FdRef shown = store;
       if (mount.shifted_owner) {
-        lower = clone_mounts(lower, kReadOnlyMount, mount.source);
-        if (!apply_idmap(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
-        // A layer must be an attached mount. This one is covered, or goes away with the tmpfs root.
-        attach_mount(lower, directory_at(mount.target == "/" ? "/lower" : mount.target), "",
-                     mount.source);
+        Fd shifted = clone_mounts(store, kReadOnlyMount, image.store);
+        if (!apply_idmap(shifted, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
+        shown = attach_helper(std::move(shifted));
       }
-      Fd overlay = make_overlay({lower}, plan_.image.value().storage, "upper");
+      std::vector<Fd> lower;
+      for (const plan::ImageLayer& layer : image.layers | std::views::reverse) {
+        if (layer.has_attributes && !image.owned_copy.empty())
+          lower.push_back(open_without_links(join(layer.directory, image.owned_copy), O_PATH));
+        lower.push_back(open_beneath(shown, relative_to(layer.files, image.store), O_PATH));
+      }
+      const std::string name = next_part();
+      make_directory(parts_, name, 0);
+      Fd overlay = mount_deep_overlay(lower, image.storage, parts_, name);
       image_top_ = mount.target;
       if (image_top_ != "/") return attach(mount, std::move(overlay));
-      attach_mount(overlay, directory_at("/image"), "", "the image");
       root_ = std::move(overlay);
     } catch (const Error& error) {
       fail("cannot give the image a writable root: {}; keep CORDON_STATE_DIR on a local disk",

@@ -8,9 +8,11 @@
 namespace cordon::image {
 
 // The arguments are one of:
-//   import STORE DRAFT TAG LIMIT   unpacks an image's missing layers into the draft's "layers", and
+//   import STATE DRAFT TAG LIMIT   unpacks an image's missing layers into the draft's "layers", and
 //                                  writes its ImageRecord beside them
-//   export STORE ID NAME           writes a stored image as an archive
+//   unpack LAYER LIMIT             unpacks a tar archive into a layer's empty directory, which stays
+//                                  empty for any other file
+//   export STATE ID NAME           writes a stored image as an archive
 inline constexpr int kImageArchiveFd = 3;  // the source or the destination
 inline constexpr int kImageProgressFd = 4;
 

@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <sys/xattr.h>
+#include <cstdio>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "sys/file_copy.h"
 #include "sys/tree.h"
+#include "sys/xattrs.h"
 
 namespace cordon::image {
 namespace {
@@ -49,11 +52,11 @@ Fd LayerWriter::own_directory(const std::string& path) {
   if (Fd directory = try_open_beneath(root_, path, kOpenDirectory)) return directory;
   const Fd above = own_directory(std::string(parent_of(path)));
   const Place place{above, std::string(base_name(path)), path};
+  on_implied_entry(0);
   if (const std::optional<StackEntry> lower = view_.directory(parent_of(path)).find(place.name)) {
     if (lower->type() != S_IFDIR) fail("/{} is not a directory", path);
     make_own_directory(place, below_.attributes(*lower), lower->status.st_mtim);
   } else {
-    on_implied_directory();
     make_own_directory(place, {{}, 0755}, {0, UTIME_NOW});
   }
   return open_beneath(above, place.name, kOpenDirectory);
@@ -118,6 +121,27 @@ void LayerWriter::add_file(std::string_view path, const Attributes& attributes, 
   note_attributes(table_, place.path, S_IFREG, attributes);
 }
 
+void LayerWriter::adopt_file(std::string_view path, const Attributes& attributes, FdRef directory,
+                             const std::string& name) {
+  const Place place = place_of(path);
+  clear(place);
+  check(renameat(directory.get(), name.c_str(), place.directory.get(), place.name.c_str()),
+        "store /{}", place.path);
+  const Fd file = open_own(place.directory, place.name, O_RDONLY);
+  const Stat status = stat_of(file);
+  const TextPairs xattrs = read_xattrs(file);
+  // A chown also removes the file's capabilities, which takes a privilege otherwise.
+  if (!xattrs.empty() || owner_of(status) != caller_) set_owner(file, "", caller_);
+  if (!xattrs.empty()) check(fchmod(file.get(), S_IRUSR | S_IWUSR), "store /{}", place.path);
+  for (const auto& [key, value] : xattrs) {
+    if (fremovexattr(file.get(), key.c_str()) < 0 && key.starts_with("user."))
+      fail_errno("store /{}", place.path);
+  }
+  check(fchmod(file.get(), stored_mode(S_IFREG, attributes)), "store /{}", place.path);
+  bytes_ += status.st_size;
+  note_attributes(table_, place.path, S_IFREG, attributes);
+}
+
 void LayerWriter::add_symlink(std::string_view path, const std::string& target, Owner owner,
                               timespec modified) {
   const Place place = place_of(path);
@@ -135,6 +159,7 @@ bool LayerWriter::add_hard_link(std::string_view path, std::string_view existing
   if (target->type() == S_IFDIR) fail("cannot link {} to the directory {}", path, existing);
   if (target->layer < below_.layers().size()) {
     const Attributes attributes = below_.attributes(*target);
+    on_implied_entry(target->status.st_size);
     if (target->type() == S_IFLNK) {
       add_symlink(target->path, below_.link_target(*target), attributes.owner,
                   target->status.st_mtim);
@@ -157,7 +182,10 @@ bool LayerWriter::add_hard_link(std::string_view path, std::string_view existing
 
 void LayerWriter::hide(FdRef own, const Stack::Directory& lower, const std::string& name) {
   const std::optional<Stat> status = stat_entry(own, name);
-  if (!status && lower.find(name)) make_whiteout(own, name);
+  if (!status && lower.find(name)) {
+    on_implied_entry(0);
+    make_whiteout(own, name);
+  }
   if (status && S_ISDIR(status->st_mode))
     hide_contents(open_beneath(own, name, kOpenDirectory), lower.enter(name));
 }

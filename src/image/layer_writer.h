@@ -27,6 +27,10 @@ class LayerWriter {
   // `fill` writes the content to an empty file.
   void add_file(std::string_view path, const Attributes& attributes, timespec modified,
                 const std::function<void(FdRef file)>& fill);
+  // Moves in a regular file of the caller's, or of any owner if the caller is root. No other path
+  // to that file may be written afterwards.
+  void adopt_file(std::string_view path, const Attributes& attributes, FdRef directory,
+                  const std::string& name);
   void add_symlink(std::string_view path, const std::string& target, Owner owner,
                    timespec modified);
   // Returns false if the image has nothing at `existing`.
@@ -37,8 +41,9 @@ class LayerWriter {
   void remove_lower(std::string_view path);
   void remove_lower_contents(std::string_view path);
 
-  // Called before each missing directory is made.
-  std::function<void()> on_implied_directory = [] {};
+  // Called before each entry that is written without being asked for: a directory on the way, a
+  // whiteout, or the target of a hard link, with its size.
+  std::function<void(uint64_t bytes)> on_implied_entry = [](uint64_t) {};
 
   // Nothing may be written after this.
   Layer finish();
@@ -58,6 +63,7 @@ class LayerWriter {
 
   Layer layer_;
   Fd root_;
+  Owner caller_ = owner_of(stat_of(root_));
   Stack below_;
   Stack view_;
   AttributeTable table_;

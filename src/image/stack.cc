@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -47,9 +46,14 @@ std::optional<StackEntry> Stack::Directory::find(const std::string& name) const 
   return std::nullopt;
 }
 
-Stack::Directory Stack::Directory::enter(const std::string& name) const {
+Stack::Directory Stack::Directory::enter_as_empty(const std::string& name) const {
   Directory inner;
   inner.path_ = join(path_, name);
+  return inner;
+}
+
+Stack::Directory Stack::Directory::enter(const std::string& name) const {
+  Directory inner = enter_as_empty(name);
   for (const Part& part : parts_) {
     const std::optional<Stat> status = stat_own(part.fd, name);
     if (!status) continue;
@@ -117,43 +121,32 @@ std::optional<Stack::Resolved> Stack::try_resolve(std::string_view path, FollowL
     }
   };
   push(path);
-  Resolved reached;
   std::optional<Directory> entered;
+  const auto here = [&]() -> const Directory& { return entered ? *entered : root_; };
   for (int links = 0; !remaining.empty();) {
     const std::string name = std::move(remaining.back());
     remaining.pop_back();
-    const Directory& here = entered ? *entered : root_;
     if (name == "..") {
-      reached.path = std::string(parent_of(reached.path));
-      if (reached.path.empty()) {
-        entered.reset();
-      } else {
-        remaining.emplace_back(base_name(reached.path));
-        entered = directory(parent_of(reached.path));
-        reached.path = entered->path();
-      }
+      entered = directory(parent_of(here().path()));
       continue;
     }
-    reached.entry = here.find(name);
-    const bool is_link = reached.entry && reached.entry->type() == S_IFLNK;
-    if (!is_link || (remaining.empty() && follow == FollowLast::no)) {
-      reached.path = join(reached.path, name);
-      if (!remaining.empty()) entered = here.enter(name);
-      continue;
+    std::optional<StackEntry> entry = here().find(name);
+    if (entry && entry->type() == S_IFLNK && (!remaining.empty() || follow == FollowLast::yes)) {
+      if (++links > kMaxLinks) return std::nullopt;
+      const std::string target = read_link_in(here().holder_of(*entry), name);
+      if (target.starts_with('/')) entered.reset();
+      push(target);
+    } else if (remaining.empty()) {
+      return Resolved{join(here().path(), name), std::move(entry)};
+    } else {
+      entered = here().enter(name);
     }
-    if (++links > kMaxLinks) return std::nullopt;
-    const std::string target = read_link_in(here.holder_of(*reached.entry), name);
-    if (target.starts_with('/')) {
-      reached.path.clear();
-      entered.reset();
-    }
-    push(target);
-    if (remaining.empty()) remaining = {std::string(base_name(reached.path)), ".."};
-    std::erase(remaining, "");
   }
-  if (reached.path.empty() && !root_.parts_.empty())
-    reached.entry = {"", root_.parts_.front().layer, stat_of(root_.parts_.front().fd)};
-  return reached;
+  // The path ends in the root, in "..", or in a symlink to one of those.
+  const Directory& last = here();
+  if (last.parts_.empty()) return Resolved{last.path()};
+  const Directory::Part& top = last.parts_.front();
+  return Resolved{last.path(), StackEntry{last.path(), top.layer, stat_of(top.fd)}};
 }
 
 std::string Stack::resolve(std::string_view path, FollowLast follow) const {

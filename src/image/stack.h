@@ -31,6 +31,8 @@ class Stack {
     [[nodiscard]] std::optional<StackEntry> find(const std::string& name) const;
     // If `name` is no directory, the result is empty and nothing is found in it.
     [[nodiscard]] Directory enter(const std::string& name) const;
+    // As if the directory `name` had nothing in it.
+    [[nodiscard]] Directory enter_as_empty(const std::string& name) const;
     [[nodiscard]] std::vector<StackEntry> list() const;  // sorted by name
     // The real directory that holds one of this directory's entries.
     [[nodiscard]] FdRef holder_of(const StackEntry& entry) const;

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -69,6 +68,8 @@ class ImageStore {
   // An id prefix also works as a name. Throws if no image matches.
   [[nodiscard]] StoredImage find(const policy::ImageName& name) const;
   [[nodiscard]] std::optional<StoredImage> try_find(const policy::ImageName& name) const;
+  // Whether `name` is an image's name, and not the start of its id.
+  [[nodiscard]] bool has_name(const policy::ImageName& name) const;
   [[nodiscard]] std::optional<StoredImage> read(const std::string& id) const;
   [[nodiscard]] std::optional<Layer> find_layer(const std::string& id) const;
   // Takes a shared flock that prevents the image's removal while the returned descriptor is open.
@@ -92,7 +93,7 @@ class ImageStore {
   // The cache of build steps. `key` is a hash in hex of all that the layer depends on, including
   // the id of the layer below. A step may be remembered only once its layer is in the store.
   [[nodiscard]] std::optional<Layer> find_step(const std::string& key) const;
-  void remember_step(const std::string& key, const Layer& layer) const;
+  void remember_step(const Draft& draft, const std::string& key, const Layer& layer) const;
   // Forgets the steps that were last used before `time`. Returns their number.
   size_t forget_steps(int64_t time, bool is_dry_run) const;
 

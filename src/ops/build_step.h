@@ -1,8 +1,10 @@
 // Runs one command in a sandbox on a stack of layers, and turns what it changed into a layer.
 #pragma once
 
-#include <optional>
+#include <unistd.h>
+
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "image/store.h"
@@ -11,6 +13,26 @@
 #include "runtime/run.h"
 
 namespace cordon::ops {
+
+struct BuildMount {
+  struct Memory {};
+  // A directory that lasts between steps, with its files' owners. It is away from its path during
+  // the step, so a step that runs meanwhile gets an empty one. It is lost if Cordon is killed.
+  struct Cache {
+    std::string storage;  // in the state directory; it is made if it is missing
+    Owner owner;          // these two are for a new one
+    mode_t mode = 0755;
+  };
+  // A file or directory of other layers. What the step writes to it is thrown away.
+  struct Bind {
+    std::vector<image::Layer> layers;
+    std::string path;
+    bool writable = false;
+  };
+
+  std::string target;  // absolute
+  std::variant<Memory, Cache, Bind> source;
+};
 
 struct BuildStep {
   // Only its backend, risk, network, secrets, limits and ceiling apply. The sandbox has the image's
@@ -23,13 +45,12 @@ struct BuildStep {
   std::string workdir = "/";             // must exist
   Owner user;
   std::vector<gid_t> groups;  // the supplementary ones
-  // A writable one must be a directory on the state directory's file system. It belongs to `user`
-  // during the step, is away from its path meanwhile, and is lost if Cordon is killed.
-  std::vector<policy::StepMount> mounts;
+  std::vector<BuildMount> mounts;
+  FdRef output = STDERR_FILENO;  // gets both of the command's streams; its input is empty
 };
 
-// The command has the caller's standard streams. If it exits with 0, `layer`, which must come from
-// Draft::new_layer, is finished and holds its changes. Throws if it could not be started.
+// If the command exits with 0, `layer`, which must come from Draft::new_layer, is finished and holds
+// its changes. Throws if it could not be started. The process must have only one thread.
 runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& layer,
                                   const workspace::Notify& notify);
 

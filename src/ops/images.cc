@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 
 #include "backend/engine/container.h"
 #include "base/codec.h"
@@ -17,27 +18,16 @@
 #include "sys/packets.h"
 #include "sys/poller.h"
 #include "sys/process.h"
+#include "base/record.h"
+#include "image/helper_protocol.h"
 
 namespace cordon::ops {
 namespace {
 
-image::ImageStore::NeededCheck need_in(const state::StateDirectory& state) {
-  return [&state](const std::string& id) {
-    return std::ranges::any_of(state.sandbox_names(), [&](const std::string& name) {
-      const std::optional<state::SandboxDirectory> directory =
-          state::SandboxDirectory::open(state, policy::SandboxName(name));
-      if (!directory) return false;
-      const std::string layer = plan::image_layer_of(directory->path(), id);
-      return directory->status().image.value().id == id || try_stat(kCurrentDirectory, layer) ||
-             try_stat(kCurrentDirectory, layer + plan::kImageCopySuffix);
-    });
-  };
-}
-
-void unpack(FdRef source, FdRef draft, const image::ImageStore& store, const ImageImport& how) {
+void run_image_helper(Argv arguments, FdRef archive, const ImageProgress& progress) {
   auto [reader, writer] = make_packet_pair();
-  Helper helper({plan::find_helper("cordon-image"), how.tag, std::to_string(how.max_bytes)},
-                {source.get(), draft.get(), store.open_roots().get(), writer.get()});
+  arguments.insert(arguments.begin(), plan::find_helper("cordon-image"));
+  Helper helper(std::move(arguments), {archive.get(), writer.get()});
   writer.close();
   for (;;) {
     wait_readable(reader, std::chrono::hours(1));
@@ -47,7 +37,7 @@ void unpack(FdRef source, FdRef draft, const image::ImageStore& store, const Ima
         packet ? decoded<image::ImageProgress>(packet->bytes, "cordon-image's report")
                : image::ImageProgress();
     if (!report.error.empty()) throw Error(report.error);
-    how.progress(std::min(report.done, report.total), report.total);
+    progress(std::min(report.done, report.total), report.total);
   }
   if (const std::optional<std::string> failure = helper.finish(std::chrono::minutes(1)))
     throw Error(*failure);
@@ -59,11 +49,18 @@ image::StoredImage add_image(const policy::ImageName& name, const ImageImport& h
                              const std::function<Fd(const std::string& draft)>& fetch) {
   const state::StateDirectory state =
       state::StateDirectory::open_or_create(plan::find_place(std::nullopt).state_directory.path);
-  image::ImageStore store(state.path());
+  const image::ImageStore store(state.path());
   try {
-    const image::ImageStore::Draft draft = store.draft();
-    unpack(fetch(draft.path()), draft.fd(), store, how);
-    return store.commit(draft, name, need_in(state));
+    std::optional<image::ImageStore::Draft> draft(std::in_place, store.path());
+    run_image_helper(
+        {"import", state.path(), draft->path(), how.tag, std::to_string(how.max_bytes)},
+        fetch(draft->path()), how.progress);
+    const auto record = decode_record<image::ImageRecord>(
+        read_file(draft->fd(), image::kImageRecord), "the image's record");
+    image::StoredImage image = store_image(state, *draft, record, name);
+    draft.reset();
+    store.sweep_layers();
+    return image;
   } catch (const Error& error) {
     fail("cannot {}: {}", action, error.what());
   }
@@ -93,7 +90,65 @@ void run_skopeo(const std::vector<std::string>& arguments, const std::string& dr
        message_at == std::string_view::npos ? last : last.substr(message_at + 4));
 }
 
+image::ImageStore::NeededCheck need_in(const state::StateDirectory& state) {
+  return [&state](const std::string& id) {
+    return std::ranges::any_of(state.sandbox_names(), [&](const std::string& name) {
+      const std::optional<state::SandboxDirectory> directory =
+          state::SandboxDirectory::open(state, policy::SandboxName(name));
+      if (!directory) return false;
+      const std::string layer = plan::image_layer_of(directory->path(), id);
+      return directory->status().image.value().id == id || try_stat(kCurrentDirectory, layer) ||
+             try_stat(kCurrentDirectory, layer + plan::kImageCopySuffix);
+    });
+  };
+}
+
 }  // namespace
+
+image::StoredImage store_image(const state::StateDirectory& state,
+                               const image::ImageStore::Draft& draft,
+                               const image::ImageRecord& record, const policy::ImageName& name) {
+  return image::ImageStore(state.path()).commit(draft, record, name, need_in(state));
+}
+
+std::optional<image::Layer> unpack_to_layer(FdRef archive, const image::ImageStore::Draft& draft) {
+  const ImageImport how;
+  image::Layer layer = draft.new_layer();
+  run_image_helper({"unpack", layer.directory, std::to_string(how.max_bytes)}, archive,
+                   how.progress);
+  if (!stat_entry(kCurrentDirectory, layer.files())) return std::nullopt;
+  return layer;
+}
+
+void export_image(const policy::ImageName& name, const std::string& destination,
+                  const ImageProgress& progress) {
+  const plan::Place place = plan::find_place(std::nullopt);
+  const std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(place.state_directory.path);
+  const image::ImageStore store(state ? state->path() : place.state_directory.path);
+  const image::StoredImage image = store.find(name);
+  const Fd hold = store.hold(image);
+  const auto write_to = [&](FdRef archive) {
+    if (isatty(archive.get()) == 1) fail("the archive cannot go to a terminal");
+    run_image_helper({"export", state.value().path(), image.record.id,
+                      store.has_name(name) && name.text().find('@') == std::string::npos ? name.text() : ""},
+                     archive, progress);
+  };
+  if (destination == "-") return write_to(STDOUT_FILENO);
+  const ResolvedPath file =
+      resolve_path(plan::absolute_path(destination, place.current_directory, "~"));
+  if (file.exists() && !S_ISREG(file.status.st_mode))
+    return write_to(open_file(kCurrentDirectory, destination, O_WRONLY | O_NOCTTY));
+  // An older archive stays until the new one is whole.
+  const std::string unfinished = join(parent_of(file.path), ".cordon-" + random_hex(6));
+  try {
+    write_to(open_file(kCurrentDirectory, unfinished, O_WRONLY | O_CREAT | O_EXCL, 0666));
+    check(rename(unfinished.c_str(), file.path.c_str()), "write it");
+  } catch (const Error& error) {
+    unlink(unfinished.c_str());
+    fail("cannot export to {}: {}", destination, error.what());
+  }
+}
 
 image::StoredImage import_image(const std::string& source, const policy::ImageName& name,
                                 const ImageImport& how) {
@@ -137,8 +192,9 @@ void remove_image(const policy::ImageName& name, bool force) {
       state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path);
   if (!state) fail("there is no image {}", name.text());
   state::retry_with_reserve(state->path(), [&] {
-    image::ImageStore(state->path())
-        .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
+    image::ImageStore store(state->path());
+    store.remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
+    store.sweep_layers();
   });
 }
 

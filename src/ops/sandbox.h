@@ -14,6 +14,7 @@
 #include "state/staging.h"
 #include "state/turns.h"
 #include "workspace/patch.h"
+#include "image/store.h"
 
 namespace cordon::ops {
 
@@ -93,6 +94,9 @@ class Sandbox {
   state::RolledBack rollback(TurnNumber turn);
   // With `before`, the fork has the workspace as it was before that turn.
   void fork(const policy::SandboxName& name, std::optional<TurnNumber> before = std::nullopt);
+
+  // Makes an image of the sandbox's own, with its changes as one more layer.
+  image::StoredImage commit_image(const policy::ImageName& name);
 
   // The remaining methods throw if the sandbox is running.
   // Stores the plan's image, and `options`, for later runs.

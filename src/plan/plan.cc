@@ -202,18 +202,34 @@ void plan_landlock(const policy::Policy& policy, int abi, Plan& plan) {
 }
 
 // An engine cannot be given an overlay. There the image is copied to make it writable, and only if
-// the workload was asked to run as root.
+// the workload was asked to run as root, or the sandbox has changed the image before.
 ImagePlan plan_image(const policy::Policy& policy, const Facts& facts, const Plan& plan) {
   const ImageFacts& image = facts.image.value();
-  const std::string layer = image_layer_of(facts.storage.directory, image.id);
-  std::vector<std::string> directories = image.trust.hashed_directories;
-  std::ranges::copy(image.trust.java_directories, std::back_inserter(directories));
-  for (const std::string& bundle : image.trust.bundles) directories.emplace_back(parent_of(bundle));
-  if (plan.backend.traits.view == FileView::mounts)
-    return {image.name, image.id, image.root, layer, false, directories};
-  const bool is_copy = image.is_copied || (policy.user && plan.inside.uid == 0);
-  return {image.name, image.id,   image.root, is_copy ? layer + kImageCopySuffix : "",
-          is_copy,    directories};
+  ImagePlan result{.name = image.name,
+                   .id = image.id,
+                   .store = image.store,
+                   .layers = image.layers,
+                   .root = image.root,
+                   .changes = image_layer_of(facts.storage.directory, image.id),
+                   .trust_directories = image.trust.hashed_directories};
+  std::ranges::copy(image.trust.java_directories, std::back_inserter(result.trust_directories));
+  for (const std::string& bundle : image.trust.bundles)
+    result.trust_directories.emplace_back(parent_of(bundle));
+  if (plan.backend.traits.view == FileView::mounts) {
+    result.storage = result.changes;
+  } else if (image.is_changed || policy.step_mounts || (policy.user && plan.inside.uid == 0)) {
+    result.storage = result.changes + kImageCopySuffix;
+    result.is_copy = true;
+  }
+  return result;
+}
+
+// The copies belong to the ids of this run, so each mapping has its own.
+void plan_owned_copy(const policy::Policy& policy, Plan& plan) {
+  if (!plan.image || plan.image->is_copy || !(plan.subordinate_ids || policy.step_mounts)) return;
+  const auto [users, groups] = plan.subordinate_ids.value_or(SubordinateIds());
+  plan.image->owned_copy = fmt::format("owned-{}-{}-{}-{}-{}-{}", plan.outside.uid, users.first,
+                                       users.count, plan.outside.gid, groups.first, groups.count);
 }
 
 void plan_execution(const policy::Policy& policy, const Traits& traits, Plan& plan) {
@@ -304,6 +320,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   if (traits.has_other_kernel()) plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
   plan_subordinate_ids(policy, facts, plan);
+  plan_owned_copy(policy, plan);
   plan_network(policy, facts, plan);
   plan_view(policy, facts, workload_user, plan);
   check_view_fits(plan);

@@ -173,11 +173,22 @@ struct LimitPlan {
   [[nodiscard]] std::optional<uint64_t> setting_for(std::string_view controller) const;
 };
 
+struct ImageLayer {
+  std::string directory;
+  std::string files;
+  bool has_attributes = false;  // some of its files have another owner or mode than on the disk
+};
+
 struct ImagePlan {
   std::string name;
   std::string id;
-  std::string root;
-  // Where the sandbox's changes to the image are stored. Empty if the image is read-only.
+  std::string store;               // the directory that all layers are beneath
+  std::vector<ImageLayer> layers;  // from the bottom
+  // If set, each layer with attributes has a directory of this name, which goes on top of it.
+  std::string owned_copy;
+  std::string root;     // the read-only copy of all layers, for an engine
+  std::string changes;  // the directory of the sandbox's upper layer
+  // What the run writes to: `changes`, or the directory of a copy. Empty if the image is read-only.
   std::string storage;
   bool is_copy = false;
   std::vector<std::string> trust_directories;  // where a run may put links to its trust stores

@@ -38,6 +38,7 @@ class ViewBuilder : MountTree {
   void build() {
     add_all(kernel_mounts(plan_.backend.traits, policy_.allow_nesting));
     if (facts_.received_mounts) return build_on_remote(*facts_.received_mounts);
+    if (policy_.step_mounts) return build_for_step(*policy_.step_mounts);
     if (!plan_.backend.traits.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
     add_home(policy_, facts_, *this);
@@ -73,6 +74,34 @@ class ViewBuilder : MountTree {
       add(mount);
     }
     add_guest();
+    finish();
+  }
+
+  // A build step has the image's own temp directories and homes, as in Docker.
+  void build_for_step(const std::vector<policy::StepMount>& step_mounts) {
+    for (const char* path : {"/tmp", "/var/tmp"}) mounts_.erase(path);
+    add_image(facts_.image.value());
+    plan_.home = home_storage(policy_, facts_);
+    plan_.home_inside = join(kOwnDirectory, "home");  // nothing is mounted there
+    const MountReason reason("a mount of the build step");
+    for (const policy::StepMount& each : step_mounts) {
+      if (each.target == "/" || is_within(each.target, kOwnDirectory) ||
+          is_within(kOwnDirectory, each.target) || is_within(each.target, "/proc"))
+        fail("a build step cannot have a mount at {}", each.target);
+      Mount mount{Kind::memory, each.target, "", reason, each.writable, each.is_directory};
+      if (each.source.starts_with('/')) {
+        mount.kind = Kind::host;
+        mount.source = each.source;
+        mount.shifted_owner = idmap_owner_of(facts_.image->owner);
+      } else if (!each.source.empty()) {
+        mount.kind = each.writable ? Kind::storage : Kind::host;
+        mount.source = join(facts_.storage.directory, each.source);
+      }
+      add(std::move(mount));
+    }
+    add({Kind::directory, kOwnDirectory, "", "Cordon's own files"});
+    add_guest();
+    add_trust(facts_, *this);
     finish();
   }
 
@@ -119,12 +148,12 @@ class ViewBuilder : MountTree {
     const bool is_writable = !plan_.image.value().storage.empty();
     add({.kind = Kind::image,
          .target = "/",
-         .source = image.root,
+         .source = std::string(parent_of(image.root)),
          .reason = is_writable ? "the image, with the sandbox's own changes" : "the image",
          .writable = is_writable,
          .shifted_owner = idmap_owner_of(image.owner)});
     add_hosts("/etc/hosts");
-    add_accounts("/etc/passwd");
+    if (!policy_.step_mounts) add_accounts("/etc/passwd");
     add_stub("/etc/resolv.conf");
     add({Kind::directory, "/dev", "", "the sandbox's devices"});
     for (const ResolvedPath& directory : facts_.system_directories)

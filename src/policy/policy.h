@@ -55,6 +55,7 @@ struct Seed {
 
 // A file or directory that Cordon has made for a build step.
 struct StepMount {
+  // In the image store if absolute, or else in the sandbox's directory. Empty for a tmpfs.
   std::string source;
   std::string target;
   bool writable = false;

@@ -2,85 +2,103 @@
 
 #include <algorithm>
 
-#include "image/store.h"
+#include "image/stack.h"
 #include "plan/host/root_sources.h"
+#include "state/image_changes.h"
+#include "workspace/image_layer.h"
 
 namespace cordon::runtime {
 namespace {
 
-std::string read_in_image(FdRef root, const char* path) {
-  const Fd file = try_open_in_root(root, path, O_RDONLY | O_NONBLOCK);
-  return file && S_ISREG(stat_of(file).st_mode) ? read_all(file, 16 << 20) : "";
+// Adds where `path` leads in the image, if that is of the given type and new.
+std::optional<image::StackEntry> add_in_image(const image::Stack& stack, const std::string& path,
+                                              mode_t type, std::vector<std::string>& found) {
+  std::optional<image::StackEntry> entry = stack.find(path);
+  if (!entry || entry->type() != type || std::ranges::count(found, "/" + entry->path) > 0)
+    return std::nullopt;
+  found.push_back("/" + entry->path);
+  return entry;
 }
 
-// Adds where `path` leads in the image, if that is of the given type.
-void add_in_image(FdRef root, const std::string& path, mode_t type,
-                  std::vector<std::string>& found) {
-  const Fd file = try_open_in_root(root, path, O_PATH);
-  if (!file || (stat_of(file).st_mode & S_IFMT) != type) return;
-  std::string real = join("/", relative_to(read_link(kCurrentDirectory, path_of(file)),
-                                           read_link(kCurrentDirectory, path_of(root))));
-  if (std::ranges::count(found, real) == 0) found.push_back(std::move(real));
-}
-
-std::vector<std::string> java_homes_in(FdRef root, const std::vector<std::string>& environment) {
+std::vector<std::string> java_homes_in(const image::Stack& stack,
+                                       const std::vector<std::string>& environment) {
   constexpr std::string_view kVariable = "JAVA_HOME=";
   std::vector<std::string> homes;
   for (const std::string& each : environment) {
     if (each.starts_with(kVariable)) homes.push_back(each.substr(kVariable.size()));
   }
   for (const char* parent : {"/usr/lib/jvm", "/usr/lib64/jvm"}) {
-    const Fd directory = try_open_in_root(root, parent, kOpenDirectory);
+    const std::optional<image::StackEntry> directory = stack.find(parent);
     if (!directory) continue;
-    for (const DirectoryEntry& entry : list_directory(directory))
-      homes.push_back(join(parent, entry.name));
+    for (const image::StackEntry& entry : stack.directory(directory->path).list())
+      homes.push_back(entry.path);
   }
   return homes;
 }
 
-plan::ImageTrust find_image_trust(FdRef root, const std::vector<std::string>& environment) {
+bool has_link_on_the_way(const image::Stack& stack, std::string_view path) {
+  for (; path != "/"; path = parent_of(path)) {
+    const std::optional<image::StackEntry> entry = stack.find(path, image::FollowLast::no);
+    if (entry && entry->type() != S_IFDIR) return true;
+  }
+  return false;
+}
+
+plan::ImageTrust find_image_trust(const image::Stack& stack,
+                                  const std::vector<std::string>& environment) {
   plan::ImageTrust trust;
-  for (const char* path : plan::kSystemRoots) add_in_image(root, path, S_IFREG, trust.bundles);
+  for (const char* path : plan::kSystemRoots) {
+    if (const auto bundle = add_in_image(stack, path, S_IFREG, trust.bundles))
+      trust.bundle_files.push_back(stack.host_path(*bundle));
+  }
   // openSUSE's OpenSSL reads no bundle by default.
-  add_in_image(root, "/var/lib/ca-certificates/openssl", S_IFDIR, trust.hashed_directories);
-  if (!trust.hashed_directories.empty())
-    add_in_image(root, "/etc/ssl/certs", S_IFDIR, trust.hashed_directories);
-  const bool has_link_on_the_way =
-      !try_open_beneath(root, relative_to(plan::kSystemRoots.front(), "/"), O_PATH) &&
-      errno != ENOENT;
-  if (trust.bundles.empty() && !has_link_on_the_way)
+  if (add_in_image(stack, "/var/lib/ca-certificates/openssl", S_IFDIR, trust.hashed_directories))
+    add_in_image(stack, "/etc/ssl/certs", S_IFDIR, trust.hashed_directories);
+  if (trust.bundles.empty() && !has_link_on_the_way(stack, plan::kSystemRoots.front()))
     trust.bundles.emplace_back(plan::kSystemRoots.front());
-  for (const std::string& home : java_homes_in(root, environment)) {
+  for (const std::string& home : java_homes_in(stack, environment)) {
     for (const char* part : {"lib/security", "jre/lib/security"})
-      add_in_image(root, join(home, part), S_IFDIR, trust.java_directories);
+      add_in_image(stack, join(home, part), S_IFDIR, trust.java_directories);
   }
   return trust;
 }
 
 }  // namespace
 
-plan::ImageFacts gather_image_facts(const policy::ImageName& name, const plan::Facts& facts,
-                                    Fd& hold) {
-  const image::ImageStore store(facts.place.state_directory.path);
-  const image::StoredImage image = store.find(name);
-  hold = store.hold(image);
-  const Fd root = open_file(kCurrentDirectory, image.root, O_PATH);
-  const auto has = [&](const char* path) {
-    return static_cast<bool>(try_open_in_root(root, path, O_PATH));
-  };
-  return {.name = name.text(),
-          .id = image.record.id,
-          .root = resolve_path(image.root).path,
-          .owner = owner_of(stat_of(root)),
-          .environment = image.record.environment,
-          .accounts = read_in_image(root, "etc/passwd"),
-          .has_bash = has("bin/bash"),
-          .has_apt = has("etc/apt/apt.conf.d"),
-          .is_copied = try_stat(kCurrentDirectory,
-                                plan::image_layer_of(facts.storage.directory, image.record.id) +
-                                    plan::kImageCopySuffix)
-                           .has_value(),
-          .trust = find_image_trust(root, image.record.environment)};
+plan::ImageFacts gather_image_facts(const policy::ImageName& name, const image::StoredImage& image,
+                                    const plan::Facts& facts) {
+  if (image.layers.empty()) fail("the image {} has no files", name.text());
+  const std::string store = image::ImageStore(facts.place.state_directory.path).path();
+  const std::string real_store = resolve_path(store).path;
+  std::vector<image::Layer> layers = image.layers;
+  for (image::Layer& layer : layers)
+    layer.directory = rebase_path(layer.directory, store, real_store);
+  const std::string changes = plan::image_layer_of(facts.storage.directory, image.record.id);
+  const std::string copy = changes + plan::kImageCopySuffix;
+  const bool is_copied = try_stat(kCurrentDirectory, join(copy, workspace::kCopiedMark)).has_value();
+  const image::Stack stored(layers);
+  const image::Stack view =
+      is_copied ? image::Stack({}, join(copy, "copy")) : image::Stack(layers, join(changes, "upper"));
+  const Json configuration = image.configuration();
+
+  plan::ImageFacts result{
+      .name = name.text(),
+      .id = image.record.id,
+      .store = real_store,
+      .root = join(rebase_path(image.directory, store, real_store), image::kLayerFiles),
+      .owner = owner_of(stored.find("/").value().status),
+      .environment = image.record.environment,
+      .user = configuration["config"].text("User", ""),
+      .workdir = configuration["config"].text("WorkingDir", ""),
+      .accounts = view.read("etc/passwd").value_or(""),
+      .groups = view.read("etc/group").value_or(""),
+      .has_bash = view.find("bin/bash").has_value(),
+      .has_apt = stored.find("etc/apt/apt.conf.d").has_value(),
+      .is_changed = is_copied || state::has_image_changes(changes, layers),
+      .trust = find_image_trust(stored, image.record.environment)};
+  for (const image::Layer& layer : layers)
+    result.layers.push_back({layer.directory, layer.files(), layer.has_attributes()});
+  return result;
 }
 
 }  // namespace cordon::runtime

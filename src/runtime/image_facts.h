@@ -1,13 +1,12 @@
-// What planning needs to know about a stored image.
+// Reads what planning needs to know of an image.
 #pragma once
 
+#include "image/store.h"
 #include "plan/host/facts.h"
-#include "policy/image_name.h"
 
 namespace cordon::runtime {
 
-// Also sets `hold`, which keeps the image from being removed while it is open.
-plan::ImageFacts gather_image_facts(const policy::ImageName& name, const plan::Facts& facts,
-                                    Fd& hold);
+plan::ImageFacts gather_image_facts(const policy::ImageName& name, const image::StoredImage& image,
+                                    const plan::Facts& facts);
 
 }  // namespace cordon::runtime

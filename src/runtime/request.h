@@ -10,6 +10,9 @@
 #include "plan/host/place.h"
 #include "policy/sandbox_name.h"
 #include "supervisor/terminal.h"
+#include "image/store.h"
+#include "protocol/outcome.h"
+#include "state/sandbox_directory.h"
 
 namespace cordon::runtime {
 
@@ -33,6 +36,13 @@ struct RunRequest {
   bool is_for_copy = false;  // for `create_sandbox`: serves only `cordon cp`, then stops by itself
   // Called in the supervisor once a sandbox without a main command is live.
   std::function<void(const plan::Plan& plan)> on_live;
+  // For a build step: the image in place of the policy's, and what to do in the sandbox's directory
+  // before the start and after the end.
+  std::optional<image::StoredImage> image;
+  std::function<void(const state::SandboxDirectory& directory)> on_claimed;
+  std::function<void(const state::SandboxDirectory& directory, const plan::Plan& plan,
+                     const protocol::Outcome& outcome)>
+      on_ended;
   std::optional<std::string> options;  // encoded, and stored for a later `cordon move`
   // Shows what will cost money, and returns whether the user agrees. If unset, the answer is no.
   std::function<bool(const std::string& expense)> confirm;

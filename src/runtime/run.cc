@@ -75,9 +75,11 @@ class Run {
     try {
       plan::Plan first =
           selection_.claim(notify_, [this](const plan::Plan& plan) { return approve(plan); });
+      if (request_.on_claimed) request_.on_claimed(selection_.directory());
       launch_and_supervise(std::move(first));
       if (plan_->subordinate_ids) state::reclaim_subordinate_files(selection_.directory().fd());
       network_.value().finish_login();
+      if (request_.on_ended) request_.on_ended(selection_.directory(), *plan_, result_.outcome);
     } catch (const std::exception& error) {
       result_.outcome = {.message = error.what()};
       abandon();

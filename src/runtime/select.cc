@@ -37,8 +37,8 @@ void gather_roots(const policy::NetworkPolicy& policy, const std::string& cache,
   facts.network.root_notices = sources.notices;
   if (!sources.has_own && !policy.may_intercept_tls()) return;
   for (const std::string& bundle :
-       facts.image ? facts.image->trust.bundles : std::vector<std::string>()) {
-    const ResolvedPath file = resolve_path(facts.image->root + bundle);
+       facts.image ? facts.image->trust.bundle_files : std::vector<std::string>()) {
+    const ResolvedPath file = resolve_path(bundle);
     if (file.exists() && file.links.empty())
       sources.files.push_back({.path = file.path, .status = file.status, .is_for_gateway = false});
   }
@@ -73,8 +73,14 @@ void Selection::gather(const policy::SandboxName& name, const state::Staging* ex
           ? existing->storage()
           : plan::Storage{name.text(),
                           state::sandbox_path(place_.state_directory.path, name.text())});
-  if (policy.image && !backends_.is_remote())
-    facts_.image = gather_image_facts(*policy.image, facts_, image_hold_);
+  if (request_.image) {
+    facts_.image = gather_image_facts(policy.image.value(), *request_.image, facts_);
+  } else if (policy.image && !backends_.is_remote()) {
+    const image::ImageStore store(place_.state_directory.path);
+    const image::StoredImage image = store.find(*policy.image);
+    image_hold_ = store.hold(image);
+    facts_.image = gather_image_facts(*policy.image, image, facts_);
+  }
   if (policy.network.effective_mode() != policy::NetworkMode::none)
     gather_roots(policy.network, hidden_cache(facts_, state_.has_value()), facts_);
   facts_.has_files_beside = plan::find_files_beside(policy, facts_);

@@ -8,7 +8,7 @@
 namespace cordon::state {
 namespace {
 
-// Each layer's source is images/roots/ID/root.
+// In format 1, each layer has a symlink to images/roots/ID/root.
 std::set<std::string> images_with_layers(const SandboxDirectory& directory) {
   std::set<std::string> ids;
   const Fd trees = try_open(directory.fd(), "trees", kOpenDirectory);

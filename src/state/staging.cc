@@ -30,6 +30,7 @@
 #include "workspace/image_layer.h"
 #include "workspace/spare_directories.h"
 #include "workspace/start.h"
+#include "state/image_storage.h"
 
 namespace cordon::state {
 namespace {
@@ -271,8 +272,7 @@ workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
   renew_home_entries(plan, home, is_alone);
   if (homes) share_home_lock(home_lock_);
   prepare_private_layers(plan);
-  if (plan.image && !plan.image->storage.empty())
-    workspace::prepare_image_layer(*plan.image, plan.outside);
+  if (plan.image) prepare_image_storage(plan);
   if (plan.trees.empty()) return {};
   if (!plan.policy_files.empty()) add_to_list(directory_, kPolicyFiles, plan.policy_files);
   for (size_t index = 0; index < trees_.size(); ++index) {

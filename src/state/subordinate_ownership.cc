@@ -5,6 +5,7 @@
 
 #include <climits>
 #include <cstdio>
+#include <map>
 
 #include "base/path.h"
 #include "base/record.h"
@@ -30,16 +31,8 @@ struct MappingRecord {
   }
 };
 
-// The ids are those inside the sandbox, so that the list is valid for any subordinate range.
-struct Ownership {
-  std::string path;
-  uint32_t uid = 0;
-  uint32_t gid = 0;
-  static auto fields(auto& self) { return std::tie(self.path, self.uid, self.gid); }
-};
-
 struct StoredOwners {
-  static constexpr uint8_t kVersion = 1;
+  static constexpr uint8_t kVersion = 2;
   std::vector<Ownership> files;
   static auto fields(auto& self) { return std::tie(self.files); }
 };
@@ -50,13 +43,22 @@ std::optional<MappingRecord> read_mapping_record(FdRef sandbox) {
   return decode_record<MappingRecord>(*bytes, "the record of subordinate ids");
 }
 
-void run_with_subordinate_ids(const MappingRecord& mapping, const std::function<void()>& body) {
-  if (geteuid() == 0) return body();
-  const Fd users = make_subordinate_namespace(mapping.ids, mapping.workload);
-  spawn_process(0, [&] {
-    check(setns(users.get(), CLONE_NEWUSER), "use the subordinate ids");
-    body();
-  });
+constexpr mode_t kSetIdBits = S_ISUID | S_ISGID;
+
+std::optional<std::vector<Ownership>> read_owners(FdRef sandbox, const std::string& layer) {
+  const std::optional<std::string> bytes = try_read_file(sandbox, join(layer, workspace::kOwnersFile));
+  if (!bytes) return std::nullopt;
+  return decode_record<StoredOwners>(*bytes, "the list of owners").files;
+}
+
+// The image layer and the caches, relative to the sandbox's directory.
+std::vector<std::string> listed_layers(FdRef sandbox, const MappingRecord& mapping) {
+  std::vector<std::string> layers = {mapping.layer};
+  const Fd trees = try_open(sandbox, "trees", kOpenDirectory);
+  for (const DirectoryEntry& entry : trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
+    if (entry.name.starts_with(kCachePrefix)) layers.push_back(join("trees", entry.name));
+  }
+  return layers;
 }
 
 // Unlike walk_tree, this handles any depth, because it keeps one descriptor and returns through
@@ -90,7 +92,7 @@ void walk_subordinate_files(FdRef top, const SubordinateIds& ids,
     const uint32_t uid = ids.users.inside(status.st_uid);
     const uint32_t gid = ids.groups.inside(status.st_gid);
     if (uid != 0 || gid != 0)
-      visit(directory, name, {path.size() < PATH_MAX ? path : "", uid, gid});
+      visit(directory, name, {path.size() < PATH_MAX ? path : "", uid, gid, {status.st_mode & kSetIdBits}});
     if (!S_ISDIR(status.st_mode)) continue;
     directory = open_beneath(directory, name, kOpenDirectory);
     path += '/';
@@ -98,8 +100,8 @@ void walk_subordinate_files(FdRef top, const SubordinateIds& ids,
   }
 }
 
-void list_owners(FdRef sandbox, const MappingRecord& mapping) {
-  const Fd layer = try_open(sandbox, mapping.layer, kOpenDirectory);
+void list_owners(FdRef sandbox, const std::string& path, const MappingRecord& mapping) {
+  const Fd layer = try_open(sandbox, path, kOpenDirectory);
   const Fd upper = layer ? try_open(layer, "upper", kOpenDirectory) : Fd();
   if (!upper) return;
   std::vector<Ownership> list;
@@ -107,46 +109,86 @@ void list_owners(FdRef sandbox, const MappingRecord& mapping) {
                          [&](FdRef, const std::string&, const Ownership& entry) {
                            if (!entry.path.empty()) list.push_back(entry);
                          });
-  replace_file_durably(layer, workspace::kOwnersFile, encode_record(StoredOwners{std::move(list)}));
+  write_owners(layer, std::move(list));
 }
 
 // Skips missing files, which a run without subordinate ids may have removed since.
-void restore_owners(FdRef sandbox, const MappingRecord& mapping,
+void restore_owners(FdRef sandbox, const std::string& layer, const MappingRecord& mapping,
                     const std::vector<Ownership>& list) {
-  const Fd upper = open_file(sandbox, join(mapping.layer, "upper"), kOpenDirectory);
-  for (const auto& [path, uid, gid] : list) {
-    if (const Fd entry = try_open_beneath(upper, path, O_PATH | O_NOFOLLOW))
-      set_owner(entry, "",
-                {mapping.ids.users.outside(uid, mapping.workload.uid),
-                 mapping.ids.groups.outside(gid, mapping.workload.gid)});
+  const Fd upper = open_file(sandbox, join(layer, "upper"), kOpenDirectory);
+  for (const auto& [path, uid, gid, set_id_bits] : list) {
+    const Fd entry = try_open_beneath(upper, path, O_PATH | O_NOFOLLOW);
+    if (!entry) continue;
+    set_owner(entry, "",
+              {mapping.ids.users.outside(uid, mapping.workload.uid),
+               mapping.ids.groups.outside(gid, mapping.workload.gid)});
+    if (set_id_bits.value.value_or(0) == 0) continue;
+    if (const mode_t mode = stat_of(entry).st_mode; !S_ISLNK(mode))
+      set_mode(entry, mode | (*set_id_bits.value & kSetIdBits), path);
   }
 }
 
 }  // namespace
 
+void write_owners(FdRef layer, std::vector<Ownership> list) {
+  replace_file_durably(layer, workspace::kOwnersFile, encode_record(StoredOwners{std::move(list)}));
+}
+
+void run_with_subordinate_ids(const SubordinateIds& ids, Owner workload,
+                              const std::function<void()>& body) {
+  if (geteuid() == 0) return body();
+  const Fd users = make_subordinate_namespace(ids, workload);
+  spawn_process(0, [&] {
+    check(setns(users.get(), CLONE_NEWUSER), "use the subordinate ids");
+    body();
+  });
+}
+
 void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan) {
   MappingRecord mapping{plan.subordinate_ids.value(), plan.outside,
                         join("trees", base_name(plan.image.value().storage))};
-  const std::optional<std::string> list =
-      try_read_file(sandbox, join(mapping.layer, workspace::kOwnersFile));
-  run_with_subordinate_ids(mapping, [&] {
-    if (list) {
-      replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
-      restore_owners(sandbox, mapping,
-                     decode_record<StoredOwners>(*list, "the list of owners").files);
-    }
+  std::map<std::string, std::vector<Ownership>> lists;
+  for (const std::string& layer : listed_layers(sandbox, mapping)) {
+    if (auto list = read_owners(sandbox, layer); list && !list->empty())
+      lists[layer] = std::move(*list);
+  }
+  run_with_subordinate_ids(mapping.ids, mapping.workload, [&] {
+    if (!lists.empty()) replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
+    for (const auto& [layer, list] : lists) restore_owners(sandbox, layer, mapping, list);
     mapping.has_unlisted_owners = true;
     replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
   });
+}
+
+OwnerLookup find_owners(FdRef sandbox, const std::string& storage) {
+  const std::optional<MappingRecord> mapping = read_mapping_record(sandbox);
+  if (mapping && mapping->has_unlisted_owners) {
+    return [ids = mapping->ids](const std::string& /*path*/, const Stat& status) {
+      return image::Attributes{{ids.users.inside(status.st_uid), ids.groups.inside(status.st_gid)},
+                               status.st_mode & ALLPERMS};
+    };
+  }
+  std::optional<std::vector<Ownership>> list = read_owners(kCurrentDirectory, storage);
+  if (!list) return {};
+  image::AttributeTable table;
+  for (Ownership& each : *list)
+    table[std::move(each.path)] = {{each.uid, each.gid}, each.set_id_bits.value.value_or(0)};
+  return [table = std::move(table)](const std::string& path, const Stat& status) {
+    const auto listed = table.find(path);
+    image::Attributes attributes = listed != table.end() ? listed->second : image::Attributes();
+    attributes.mode |= status.st_mode & ALLPERMS;
+    return attributes;
+  };
 }
 
 void reclaim_subordinate_files(FdRef sandbox) {
   std::optional<MappingRecord> mapping = read_mapping_record(sandbox);
   if (!mapping) return;
   try {
-    run_with_subordinate_ids(*mapping, [&] {
+    run_with_subordinate_ids(mapping->ids, mapping->workload, [&] {
       if (std::exchange(mapping->has_unlisted_owners, false)) {
-        list_owners(sandbox, *mapping);
+        for (const std::string& layer : listed_layers(sandbox, *mapping))
+          list_owners(sandbox, layer, *mapping);
         replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(*mapping));
       }
       const auto take = [&](FdRef directory, const std::string& name, const Ownership& /*entry*/) {

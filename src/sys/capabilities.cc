@@ -118,10 +118,13 @@ std::vector<std::string> capability_names(CapabilitySet set) {
   return names;
 }
 
-void clear_capabilities() {
-  set_process_sets({});
+void give_up_capabilities(CapabilitySet set) {
+  const ProcessSets held = process_sets();
+  set_process_sets({held.permitted & ~set, held.inheritable & ~set});
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
+
+void clear_capabilities() { give_up_capabilities(~CapabilitySet{0}); }
 
 // With no_new_privs, not even UID 0 regains the cleared capabilities through exec.
 void become_unprivileged(uid_t uid, gid_t gid) {

@@ -34,6 +34,9 @@ void keep_from_children();
 // Switches permanently to `uid` and `gid`, and drops as much of the bounding set as the caller may.
 void become_unprivileged(uid_t uid, gid_t gid);
 
+// Gives up these capabilities, and sets no_new_privs. This needs no privilege.
+void give_up_capabilities(CapabilitySet set);
+
 // Clears the process's capabilities and sets no_new_privs. This needs no privilege, but leaves the
 // bounding set alone, so it suits a process that will not exec.
 void clear_capabilities();

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <sys/file.h>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -174,6 +175,10 @@ void replace_file_durably(FdRef directory, const std::string& name, std::string_
 void remove_file(FdRef directory, const std::string& name) {
   if (unlinkat(directory.get(), name.c_str(), 0) < 0 && errno != ENOENT)
     fail_errno("remove {}", name);
+}
+
+void lock_exclusively(FdRef file, std::string_view subject) {
+  check(retry([&] { return flock(file.get(), LOCK_EX); }), "lock {}", subject);
 }
 
 bool make_directory(FdRef directory, const std::string& name, mode_t mode) {

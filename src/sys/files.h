@@ -61,6 +61,9 @@ void replace_file_durably(FdRef directory, const std::string& name, std::string_
 // Succeeds if the file is not there.
 void remove_file(FdRef directory, const std::string& name);
 
+// Waits for an exclusive flock, which lasts until `file` is closed.
+void lock_exclusively(FdRef file, std::string_view subject);
+
 // Returns false if something of that name exists.
 bool make_directory(FdRef directory, const std::string& name, mode_t mode);
 void make_directories(const std::string& path, mode_t mode);

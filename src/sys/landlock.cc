@@ -71,8 +71,15 @@ Ruleset::Ruleset(int abi, uint64_t handled) : handled_(handled) {
 }
 
 void Ruleset::allow(FdRef path, bool is_directory, Access access, std::string_view subject) {
-  landlock_path_beneath_attr rule{rights_for(access) & handled_, path.get()};
-  if (!is_directory) rule.allowed_access &= kFileRights;
+  add_rule(path, rights_for(access) & (is_directory ? ~uint64_t{0} : kFileRights), subject);
+}
+
+void Ruleset::allow_whiteouts(FdRef directory) {
+  add_rule(directory, LANDLOCK_ACCESS_FS_MAKE_CHAR, "whiteouts");
+}
+
+void Ruleset::add_rule(FdRef path, uint64_t rights, std::string_view subject) {
+  landlock_path_beneath_attr rule{rights & handled_, path.get()};
   if (rule.allowed_access == 0) return;
   check(syscall(SYS_landlock_add_rule, fd_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
         "add a Landlock rule for {}", subject);

@@ -36,11 +36,17 @@ class Ruleset {
   // Grants `access` to a file, or to all that lies beneath a directory.
   void allow(FdRef path, bool is_directory, Access access, std::string_view subject);
 
+  // Lets character devices be made in a directory. Without CAP_MKNOD, that is only overlayfs's
+  // whiteout.
+  void allow_whiteouts(FdRef directory);
+
   // Needs no_new_privs.
   void enforce() const;
 
  private:
   Ruleset(int abi, uint64_t handled);
+
+  void add_rule(FdRef path, uint64_t rights, std::string_view subject);
 
   uint64_t handled_ = 0;
   Fd fd_;

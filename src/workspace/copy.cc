@@ -1,6 +1,5 @@
 #include "workspace/copy.h"
 
-#include <linux/limits.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "base/text.h"
 #include "sys/tree.h"
 #include "workspace/tree_reader.h"
+#include "sys/xattrs.h"
 
 namespace cordon::workspace {
 namespace {
@@ -88,16 +88,10 @@ bool try_link(FdRef root, std::string_view path, FdRef to, const std::string& na
 }
 
 void copy_attributes(FdRef from, FdRef to) {
-  const Unlocked readable(from);
-  std::string names(std::max<ssize_t>(flistxattr(from.get(), nullptr, 0), 0), '\0');
-  const ssize_t size = names.empty() ? 0 : flistxattr(from.get(), names.data(), names.size());
-  for (const std::string_view name : split({names.data(), size > 0 ? size : size_t{0}}, '\0')) {
-    if (name == "security.capability") continue;
-    const std::string key(name);
-    std::array<char, XATTR_SIZE_MAX> value;
-    const ssize_t length = fgetxattr(from.get(), key.c_str(), value.data(), value.size());
+  for (const auto& [key, value] : read_xattrs(from)) {
+    if (key == "security.capability") continue;
     // Losing overlayfs's opaque xattr would bring deleted files back, so that failure is an error.
-    if (length >= 0 && fsetxattr(to.get(), key.c_str(), value.data(), length, 0) < 0 &&
+    if (fsetxattr(to.get(), key.c_str(), value.data(), value.size(), 0) < 0 &&
         key == "user.overlay.opaque") {
       fail_errno("mark a copied directory as replaced");
     }

@@ -1,54 +1,18 @@
 #include "workspace/image_layer.h"
 
-#include "base/error.h"
+#include "base/path.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
-#include "workspace/layers.h"
 #include "workspace/stamp.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
 namespace {
 
-// This file is made last, so an interrupted copy is redone. Its content is not used.
-constexpr const char* kCopiedMark = "baseline";
 // In a clone, this file's time is that at which the copying began.
 constexpr const char* kStartedMark = "started";
 
-void copy_image(const plan::ImagePlan& image, FdRef layer, Owner owner) {
-  const auto choose = [&](FdRef, const std::string&,
-                          const Stat& status) -> std::optional<FileMetadata> {
-    if (Stamp::of(status).is_special()) return std::nullopt;
-    return FileMetadata{status.st_mode & (S_IFMT | kPreservedModeBits), status.st_mtim, owner};
-  };
-  remove_tree(layer, "copy");
-  try {
-    copy_tree(open_without_links(image.root, kOpenDirectory), ".", layer, "copy", {choose});
-  } catch (const Error& error) {
-    remove_tree(layer, "copy");
-    throw Error(fmt::format("cannot copy the image to {}: {}", image.storage, error.what()),
-                error.code());
-  }
-  create_file(layer, kCopiedMark, "", 0600);
-}
-
 }  // namespace
-
-void prepare_image_layer(const plan::ImagePlan& image, Owner owner) {
-  make_directories(image.storage, S_IRWXU);
-  const Fd layer = open_file(kCurrentDirectory, image.storage, kOpenDirectory);
-  if (try_read_link(layer, "source") != image.root) {
-    remove_file(layer, "source");
-    check(symlinkat(image.root.c_str(), layer.get(), "source"), "write to {}", image.storage);
-  }
-  if (image.is_copy) {
-    if (!stat_entry(layer, kCopiedMark)) copy_image(image, layer, owner);
-    return chown_tree(open_own(layer, "copy", kOpenDirectory), owner);
-  }
-  prepare_upper_layer(image.storage, image.root, owner);
-  renew_workdir(layer);
-  remove_old_workdir(layer);
-}
 
 void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner) {
   make_directories(storage, S_IRWXU);
@@ -69,7 +33,7 @@ void clone_image_layer(FdRef from, const std::string& name, FdRef to, FdRef earl
   const Fd target = open_file(to, name, kOpenDirectory);
   create_file(target, kStartedMark, "", 0600);
   TreeReader old(same);
-  for (const char* part : {"upper", "copy", kOwnersFile, "source", kCopiedMark}) {
+  for (const char* part : {"upper", "copy", kOwnersFile, kPlacedFile, "source", kCopiedMark}) {
     const auto link = [&](const std::string& path, const Stat& original, FdRef directory,
                           const std::string& own) {
       if (path.empty() || nanoseconds(original.st_ctim) >= copied) return false;

@@ -1,19 +1,19 @@
-// A sandbox's changes to an image: an overlay's upper layer or, for an engine, a whole copy. They
-// are never compared with anything.
+// A sandbox's changes to an image: an overlay's upper layer or, for an engine, a whole copy.
 #pragma once
 
 #include <string>
 
-#include "plan/plan.h"
+#include "sys/files.h"
 
 namespace cordon::workspace {
 
 // A file in a layer's directory. It lists the owners that the layer's files have during a run with
 // subordinate ids.
 inline constexpr const char* kOwnersFile = "owners";
-
-// `owner` has the workload's ids on the host.
-void prepare_image_layer(const plan::ImagePlan& image, Owner owner);
+// Another, which lists the mount points and links that Cordon has made in the layer.
+inline constexpr const char* kPlacedFile = "placed";
+// Beside a whole copy. It is made last, so an interrupted copy is redone.
+inline constexpr const char* kCopiedMark = "baseline";
 
 // Makes the directory "upper" in `storage`, for an overlay on the directory `lower`.
 void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner);

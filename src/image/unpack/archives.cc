@@ -88,7 +88,7 @@ std::string hash_of_file(FdRef file) {
 
 }  // namespace
 
-std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
+std::string unpack_archive(FdRef file, LayerUnpacker& unpacker, SizeBudget& budget,
                            const ReadProgress& progress) {
   PlainStream stream(file, budget, progress);
   const Archive tar(archive_read_new(), archive_read_free);
@@ -97,8 +97,8 @@ std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
   try {
     if (archive_read_open(tar.get(), &stream, nullptr, PlainStream::read_callback, nullptr) !=
         ARCHIVE_OK)
-      fail("it is no tar archive, plain or with gzip, zstd, xz or bzip2");
-    root.add_layer(tar.get());
+      throw NoArchive("it is no tar archive, plain or with gzip, zstd, xz or bzip2");
+    unpacker.add_all(tar.get());
   } catch (const Error&) {
     if (stream.failure) std::rethrow_exception(stream.failure);
     throw;
@@ -106,16 +106,16 @@ std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
   return stream.finish();
 }
 
-void unpack_layer(FdRef directory, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
+void unpack_layer(FdRef directory, const ImageLayer& layer, LayerUnpacker& unpacker, SizeBudget& budget,
                   const ReadProgress& progress) {
   const Fd file = open_blob(directory, layer.path);
   if ((!layer.stored_hash.empty() && hash_of_file(file) != layer.stored_hash) ||
-      unpack_archive(file, root, budget, progress) != layer.plain_hash) {
+      unpack_archive(file, unpacker, budget, progress) != layer.plain_hash) {
     fail("the layer {} does not match its digest", layer.path);
   }
 }
 
-void unpack_directory(FdRef directory, RootWriter& root) {
+void unpack_directory(FdRef directory, LayerUnpacker& unpacker) {
   check(fchdir(directory.get()), "enter the directory");
   const Archive disk(archive_read_disk_new(), archive_read_free);
   archive_read_disk_set_symlink_physical(disk.get());
@@ -123,7 +123,7 @@ void unpack_directory(FdRef directory, RootWriter& root) {
                                  ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS | ARCHIVE_READDISK_NO_XATTR |
                                      ARCHIVE_READDISK_NO_ACL | ARCHIVE_READDISK_NO_FFLAGS);
   check_archive(disk.get(), archive_read_disk_open(disk.get(), "."));
-  root.add_layer(disk.get(), true);
+  unpacker.add_all(disk.get(), true);
 }
 
 }  // namespace cordon::image

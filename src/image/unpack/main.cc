@@ -1,6 +1,6 @@
-// cordon-image: unpacks one image into a draft directory. It parses untrusted input, so it is a
-// separate program that can write only to that directory.
-#include <sys/prctl.h>
+// cordon-image: reads and writes the archives of images. It parses untrusted input, so it is a
+// separate program that can write only to a draft directory.
+#include <linux/capability.h>
 #include <unistd.h>
 
 #include <clocale>
@@ -9,9 +9,10 @@
 #include "base/codec.h"
 #include "base/record.h"
 #include "base/text.h"
-#include "base/wall_clock.h"
-#include "image/record.h"
-#include "image/unpack/archives.h"
+#include "image/helper_protocol.h"
+#include "image/unpack/export.h"
+#include "image/unpack/import.h"
+#include "sys/capabilities.h"
 #include "sys/debug_log.h"
 #include "sys/landlock.h"
 #include "sys/packets.h"
@@ -20,98 +21,83 @@
 namespace cordon::image {
 namespace {
 
-void confine(bool reads_directory) {
-  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up new privileges");
+// Either path may be empty.
+void confine(const std::string& readable, const std::string& writable) {
+  give_up_capabilities(CapabilitySet{1} << CAP_MKNOD);
   const int abi = landlock_abi();
   Ruleset rules(abi, abi >= kLandlockFilesAbi);
-  rules.allow(kImageDraftFd, true, Access::write, "the draft");
-  if (reads_directory) rules.allow(kImageSourceFd, true, Access::read, "the source");
+  if (!readable.empty())
+    rules.allow(open_file(kCurrentDirectory, readable, O_PATH), true, Access::read, readable);
+  if (!writable.empty()) {
+    const Fd directory = open_file(kCurrentDirectory, writable, O_PATH);
+    rules.allow(directory, true, Access::write, writable);
+    rules.allow_whiteouts(directory);
+  }
+  if (S_ISDIR(stat_of(kImageArchiveFd).st_mode))
+    rules.allow(kImageArchiveFd, true, Access::read, "the source");
   rules.enforce();
 }
 
-class Import {
+class Reporter {
  public:
-  Import(std::string tag, uint64_t limit) : tag_(std::move(tag)), limit_(limit) {
-    make_directory(kImageDraftFd, "image", S_IRWXU);
-    image_ = open_file(kImageDraftFd, "image", kOpenDirectory);
-  }
+  void begin(uint64_t total) { status_ = {0, total}; }
 
-  // An archive is first unpacked as a plain root filesystem. If that turns out to contain an image
-  // manifest, the layers are then unpacked from it.
-  void from(const Stat& source) {
-    if (S_ISDIR(source.st_mode)) {
-      if (from_layers(kImageSourceFd)) return;
-      return fill_root(
-          [](RootWriter& root, SizeBudget&) { unpack_directory(kImageSourceFd, root); });
-    }
-    status_.total = source.st_size;
-    fill_root([this](RootWriter& root, SizeBudget& budget) {
-      unpack_archive(kImageSourceFd, root, budget, progress_);
-    });
-    check(renameat(image_.get(), kImageRoot, kImageDraftFd, "archive"), "move the archive");
-    if (from_layers(open_file(kImageDraftFd, "archive", kOpenDirectory))) return;
-    check(renameat(kImageDraftFd, "archive", image_.get(), kImageRoot), "move the root");
-  }
-
-  void finish() {
-    if (!has_layers_ && !tag_.empty()) fail("it is a plain root, which has no tags");
-    if (!has_layers_ && record_.bytes == 0) fail("it holds no files");
-    record_.imported = wall_clock_now();
-    create_file(image_, kImageRecord, encode_record(record_), 0600);
-  }
+  // EPIPE means that the parent has abandoned the work.
+  ReadProgress progress = [this](uint64_t bytes) {
+    constexpr uint64_t kStep = 64 << 10;
+    const bool is_due = (status_.done + bytes) / kStep != status_.done / kStep;
+    status_.done += bytes;
+    if (is_due && send_packet(kImageProgressFd, encoded(status_)) == EPIPE) _exit(1);
+  };
 
  private:
-  // The size limit applies separately to the decompressed archives and to the unpacked files.
-  void fill_root(const std::function<void(RootWriter&, SizeBudget&)>& unpack) {
-    make_directory(image_, kImageRoot, 0755);
-    const Fd directory = open_file(image_, kImageRoot, kOpenDirectory);
-    SizeBudget files(limit_);
-    SizeBudget archives(limit_);
-    RootWriter root(directory, files);
-    unpack(root, archives);
-    root.add_mount_points();
-    record_ = {root.hash(), root.bytes()};
-  }
-
-  bool from_layers(FdRef directory) {
-    const std::optional<ImageManifest> manifest = read_manifest(directory, tag_);
-    has_layers_ = manifest.has_value();
-    if (manifest && !try_stat(kImageRootsFd, manifest->id)) {
-      status_ = {};
-      for (const ImageLayer& layer : manifest->layers)
-        status_.total += stat_of(open_blob(directory, layer.path)).st_size;
-      fill_root([&](RootWriter& root, SizeBudget& budget) {
-        for (const ImageLayer& layer : manifest->layers)
-          unpack_layer(directory, layer, root, budget, progress_);
-      });
-    }
-    if (manifest) record_ = {manifest->id, record_.bytes, 0, manifest->environment};
-    return has_layers_;
-  }
-
-  std::string tag_;
-  uint64_t limit_;
-  Fd image_;
-  ImageRecord record_;
-  bool has_layers_ = false;
   ImageProgress status_;
-  // EPIPE means that the parent has abandoned the import.
-  ReadProgress progress_ = [this](uint64_t bytes) {
-    status_.done += bytes;
-    if (bytes > 0 && send_packet(kImageProgressFd, encoded(status_)) == EPIPE) _exit(1);
-  };
 };
+
+uint64_t limit_in(const std::string& text) { return parse_number<uint64_t>(text).value(); }
+
+void run_import(const std::vector<std::string>& arguments, Reporter& reporter) {
+  const ImageStore store(arguments.at(1));
+  const std::string& draft = arguments.at(2);
+  confine(join(store.path(), kLayersDirectory), draft);
+  const ImageRecord record =
+      unpack_image(store, {kImageArchiveFd, draft, arguments.at(3), limit_in(arguments.at(4)),
+                           [&](uint64_t total) { reporter.begin(total); }, reporter.progress});
+  debug("unpacked the image");
+  create_file(kCurrentDirectory, join(draft, kImageRecord), encode_record(record), 0600);
+}
+
+void run_unpack(const std::vector<std::string>& arguments, Reporter& reporter) {
+  const Layer layer{"", arguments.at(1)};
+  confine("", layer.directory);
+  LayerWriter writer({}, layer);
+  SizeBudget files(limit_in(arguments.at(2)));
+  SizeBudget archives = files;
+  LayerUnpacker unpacker(writer, files);
+  try {
+    unpack_archive(kImageArchiveFd, unpacker, archives, reporter.progress);
+  } catch (const NoArchive& error) {
+    debug("{}", error.what());
+  }
+  if (unpacker.entries() == 0) return remove_tree(kCurrentDirectory, layer.files());
+  writer.finish();
+}
+
+void run_export(const std::vector<std::string>& arguments, Reporter& reporter) {
+  const ImageStore store(arguments.at(1));
+  confine(store.path(), "");
+  const StoredImage image = store.read(arguments.at(2)).value();
+  reporter.begin(2 * image.record.bytes);
+  export_image(image, arguments.at(3), kImageArchiveFd, reporter.progress);
+}
 
 void run(const std::vector<std::string>& arguments) {
   // Names in a pax header are UTF-8, and libarchive converts them to the locale's encoding.
   setlocale(LC_CTYPE, "C.UTF-8");
   umask(022);
-  const Stat source = stat_of(kImageSourceFd);
-  confine(S_ISDIR(source.st_mode));
-  Import import(arguments.at(0), parse_number<uint64_t>(arguments.at(1)).value());
-  import.from(source);
-  debug("unpacked the image");
-  import.finish();
+  Reporter reporter;
+  const std::string& verb = arguments.front();
+  (verb == "import" ? run_import : verb == "unpack" ? run_unpack : run_export)(arguments, reporter);
 }
 
 }  // namespace
@@ -120,7 +106,7 @@ void run(const std::vector<std::string>& arguments) {
 int main(int argc, char** argv) {
   using namespace cordon;
   using namespace cordon::image;
-  if (argc != 3) {
+  if (argc < 4) {
     fputs("cordon-image is started by `cordon image`, not by hand\n", stderr);
     return 125;
   }

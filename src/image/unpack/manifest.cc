@@ -8,15 +8,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/files.h"
+#include "image/store.h"
 
 namespace cordon::image {
 namespace {
-
-#if defined(__x86_64__)
-constexpr const char* kArchitecture = "amd64";
-#elif defined(__aarch64__)
-constexpr const char* kArchitecture = "arm64";
-#endif
 
 std::string hash_in(const Json& digest) {
   constexpr std::string_view kKind = "sha256:";
@@ -74,7 +69,9 @@ ImageManifest manifest_from_config(const std::string& text, std::vector<ImageLay
     fail("its manifest and its configuration list different layers");
   for (size_t index = 0; index < layers.size(); ++index)
     layers[index].plain_hash = hash_in(plain.at(index));
-  return {sha256_hex(text), config["config"].texts("Env"), std::move(layers)};
+  if (layers.size() > kMaxLayers)
+    fail("it has {} layers, and the limit is {}", layers.size(), kMaxLayers);
+  return {sha256_hex(text), text, config["config"].texts("Env"), std::move(layers)};
 }
 
 ImageManifest read_layout(FdRef directory, std::string tag) {

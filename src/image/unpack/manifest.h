@@ -18,6 +18,7 @@ struct ImageLayer {
 
 struct ImageManifest {
   std::string id;
+  std::string configuration;
   std::vector<std::string> environment;
   std::vector<ImageLayer> layers;
 };

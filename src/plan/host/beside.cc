@@ -37,9 +37,9 @@ bool find_files_beside(const policy::Policy& policy, const Facts& facts) {
     return has_content_in(home_storage(policy, facts), relative_to(parent, home));
   if (!facts.image) return false;
   const std::string layer = image_layer_of(facts.storage.directory, facts.image->id);
-  return std::ranges::any_of(
-      std::array{facts.image->root, join(layer, "upper"), join(layer + kImageCopySuffix, "copy")},
-      [&](const std::string& top) { return has_content_in(top, relative_to(parent, "/")); });
+  std::vector<std::string> tops = {join(layer, "upper"), join(layer + kImageCopySuffix, "copy")};
+  for (const ImageLayer& each : facts.image->layers) tops.push_back(each.files);
+  return std::ranges::any_of(tops, [&](const std::string& top) { return has_content_in(top, relative_to(parent, "/")); });
 }
 
 std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {

@@ -212,13 +212,15 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
     facts.subordinate_ids = find_subordinate_ids(caller.name, caller.ids);
     facts.can_map_subordinate_ids = caller.ids.uid == 0 || has_id_map_programs();
   }
-  if (policy.gpu) facts.gpu = gather_gpu_facts();
-  facts.repository = find_outside_repository(workspace);
-  resolve_policy_paths(policy, facts);
-  facts.objects = find_object_stores(facts.place, facts.repository);
-  read_variables(policy, facts);
-  find_imports(policy.agent, facts);
-  facts.desktop = gather_desktop_facts(policy, facts.place);
+  if (!policy.step_mounts) {
+    if (policy.gpu) facts.gpu = gather_gpu_facts();
+    facts.repository = find_outside_repository(workspace);
+    resolve_policy_paths(policy, facts);
+    facts.objects = find_object_stores(facts.place, facts.repository);
+    read_variables(policy, facts);
+    find_imports(policy.agent, facts);
+    facts.desktop = gather_desktop_facts(policy, facts.place);
+  }
   facts.network = gather_network_facts(policy.network, facts.place);
   facts.has_separate_cache = has_separate_cache(facts.place);
   facts.landlock_abi = landlock_abi();
@@ -235,8 +237,10 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
       facts.has_unreported_changes |= has_unreported_changes(tree, mounts);
     }
   }
-  facts.toolchains = gather_toolchains(policy, facts);
-  facts.git = gather_git_settings(policy, facts);
+  if (!policy.step_mounts) {
+    facts.toolchains = gather_toolchains(policy, facts);
+    facts.git = gather_git_settings(policy, facts);
+  }
   const policy::Limits& limits = policy.limits;
   if (limits.memory || limits.cpus || limits.pids) facts.cgroups = probe_cgroups(mounts);
   return facts;

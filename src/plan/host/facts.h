@@ -41,6 +41,7 @@ struct SystemSecret {
 // Where an image's programs look for CAs. These are paths inside, without symlinks.
 struct ImageTrust {
   std::vector<std::string> bundles;             // the usual one, if the image has none
+  std::vector<std::string> bundle_files;        // where those that exist are on the host
   std::vector<std::string> hashed_directories;  // OpenSSL's
   std::vector<std::string> java_directories;    // each JDK's lib/security
 };
@@ -48,13 +49,19 @@ struct ImageTrust {
 struct ImageFacts {
   std::string name;
   std::string id;
+  std::string store;
   std::string root;
+  std::vector<ImageLayer> layers;
   Owner owner;
   std::vector<std::string> environment;
+  std::string user;  // these two are as its configuration has them, and may be empty
+  std::string workdir;
+  // /etc/passwd and /etc/group, with the sandbox's changes.
   std::string accounts;
+  std::string groups;
   bool has_bash = false;
   bool has_apt = false;
-  bool is_copied = false;  // by an earlier run of this sandbox
+  bool is_changed = false;  // by an earlier run of this sandbox
   ImageTrust trust;
 };
 
