@@ -24,8 +24,10 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
   Lock lock(mutex_);
   if (request.line) check_command(lock, *request.line, tick);
 
-  message::Spawn spawn =
-      live_->request_for({request.command, request.directory, request.variables});
+  message::Spawn spawn = live_->request_for({.command = request.command,
+                                             .directory = request.directory,
+                                             .variables = request.variables,
+                                             .user = request.user});
   if (request.terminal) {
     spawn.wiring.fill(protocol::Wiring::terminal);
     spawn.has_terminal = spawn.foreground = true;

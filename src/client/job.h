@@ -37,6 +37,7 @@ class Job {
     bool has_input = false;
     std::optional<WindowSize> terminal;
     bool attaches = false;  // joins the shared terminal, and starts nothing
+    std::string user;       // as in ExecRequest
   };
   struct Output {
     protocol::Port port = protocol::Port::output;

@@ -24,6 +24,8 @@ struct ExecRequest {
   std::string directory;
   std::vector<std::string> variables;  // NAME=VALUE, added to the sandbox's environment
   supervisor::TerminalChoice terminal = supervisor::TerminalChoice::automatic;
+  std::string user;                    // USER[:GROUP]; empty for the sandbox's own
+  bool prefers_image_workdir = false;  // to `directory`, which the user has not named
 };
 
 struct ExecResult {

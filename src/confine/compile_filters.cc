@@ -30,6 +30,7 @@ namespace {
 
 constexpr uint32_t kAllow = SCMP_ACT_ALLOW;
 constexpr uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+constexpr std::string_view kChownCalls = "chown fchown lchown fchownat";
 
 scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
   return {argument, SCMP_CMP_MASKED_EQ, mask, value};
@@ -176,6 +177,12 @@ void add_connect_rules(Filter& filter, bool intercept) {
   filter.add(kAllow, "connect", {{5, SCMP_CMP_EQ, kBypassListener, 0}});
 }
 
+void add_chown_rules(Filter& filter, bool intercept) {
+  if (!intercept) return filter.add(kAllow, kChownCalls);
+  filter.add(SCMP_ACT_NOTIFY, kChownCalls, {{5, SCMP_CMP_NE, kBypassListener, 0}});
+  filter.add(kAllow, kChownCalls, {{5, SCMP_CMP_EQ, kBypassListener, 0}});
+}
+
 void add_mode_rules(Filter& filter, bool forbid_set_id) {
   constexpr std::array<std::pair<std::string_view, unsigned>, 4> kModeArguments = {
       {{"chmod fchmod creat mknod", 1}, {"fchmodat mknodat", 2}, {"open", 2}, {"openat", 3}}};
@@ -211,6 +218,7 @@ std::string compile(const protocol::FilterChoice& choice) {
   add_limit_rules(filter);
   add_rename_rules(filter, choice.intercept_renames);
   add_connect_rules(filter, choice.intercept_connects);
+  add_chown_rules(filter, choice.intercept_chowns);
   add_mode_rules(filter, choice.forbid_set_id);
   return filter.program();
 }
@@ -295,6 +303,30 @@ std::string compile_ownerless() {
   return filter.program();
 }
 
+std::string compile_no_chown() {
+  Filter filter(kAllow);
+  filter.add(SCMP_ACT_ERRNO(0), kChownCalls);
+  return filter.program();
+}
+
+std::string compile_emulated_root() {
+  constexpr uint32_t kZero = SCMP_ACT_ERRNO(0);
+  Filter filter(kAllow);
+  filter.add(kZero, "getuid geteuid getgid getegid");
+  constexpr std::array<std::string_view, 3> kSetCalls = {"setuid setgid", "setreuid setregid",
+                                                         "setresuid setresgid"};
+  // Each argument is 0, or -1 for an id that stays.
+  for (unsigned count = 1; count <= kSetCalls.size(); ++count) {
+    for (unsigned unchanged = 0; unchanged + 1 < 1U << count; ++unchanged) {
+      std::vector<scmp_arg_cmp> tests(count);
+      for (unsigned index = 0; index < count; ++index)
+        tests[index] = equals(index, (unchanged >> index & 1) != 0 ? UINT32_MAX : 0);
+      filter.add(kZero, kSetCalls.at(count - 1), tests);
+    }
+  }
+  return filter.program();
+}
+
 std::string compile_gateway() {
   Filter filter(kRefuse);
   for (const CallGroup& group : kGatewayCalls) filter.add(kAllow, group.calls);
@@ -326,7 +358,8 @@ std::string source_code() {
   std::string arrays =
       as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway()) +
       as_array("kScreen", compile_screen()) + as_array("kSharedHost", compile_shared_host()) +
-      as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm());
+      as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm()) +
+      as_array("kEmulatedRoot", compile_emulated_root()) + as_array("kNoChown", compile_no_chown());
   std::string commands;
   for (unsigned number = 1; number < kCommandVariants; ++number) {
     arrays += as_array(fmt::format("kCommand{}", number), compile_command(number));
@@ -340,6 +373,8 @@ std::string source_code() {
   return fmt::format(
       "#include \"confine/filter.h\"\nnamespace cordon::confine {{\n{}"
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
+      "FilterProgram emulated_root_program() {{ return kEmulatedRoot; }}\n"
+      "FilterProgram no_chown_program() {{ return kNoChown; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
       "FilterProgram screen_program() {{ return kScreen; }}\n"
       "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"

@@ -3,7 +3,7 @@
 namespace cordon::confine {
 
 Fd load_filters(protocol::FilterChoice choice, bool is_single_id_root, bool shares_host) {
-  if (is_single_id_root) load_filter(ownerless_program());
+  if (is_single_id_root && !choice.intercept_chowns) load_filter(ownerless_program());
   if (shares_host) load_filter(shared_host_program());
   if (!choice.has_listener()) {
     load_filter(filter_program(choice));

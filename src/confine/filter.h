@@ -7,9 +7,16 @@
 
 namespace cordon::confine {
 
-inline constexpr unsigned kFilterVariants = 20;
+inline constexpr unsigned kFilterVariants = 28;
 
 constexpr protocol::FilterChoice filter_variant(unsigned number) {
+  if (number >= 20) {
+    return {.allow_nesting = (number & 1) != 0,
+            .intercept_renames = true,
+            .forbid_set_id = (number & 2) != 0,
+            .intercept_connects = (number & 4) != 0,
+            .intercept_chowns = true};
+  }
   if (number >= 16)
     return {.allow_nesting = (number & 1) != 0, .forbid_set_id = (number & 2) != 0, .trace = true};
   return {(number & 1) != 0, (number & 2) != 0, (number & 4) != 0, (number & 8) != 0};
@@ -42,6 +49,13 @@ FilterProgram reader_program();
 // tar and cp expect uid 0 to be able to chown, and fail otherwise. With a single mapped id that
 // cannot work, so this additional filter makes chown to other ids succeed and do nothing.
 FilterProgram ownerless_program();
+
+// An additional filter for `sudo` in a sandbox with one id. The calls that return an id give 0, and
+// those that set an id to 0 succeed and do nothing.
+FilterProgram emulated_root_program();
+// Goes with that filter where the guest does not intercept chown: every chown succeeds and does
+// nothing.
+FilterProgram no_chown_program();
 
 // Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
 Fd load_filters(protocol::FilterChoice choice, bool is_single_id_root, bool shares_host);

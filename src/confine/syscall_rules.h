@@ -27,7 +27,7 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
     {"files by name, which the mounts and Landlock confine",
      "stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink "
      "readlinkat getcwd chdir fchdir mkdir mkdirat rmdir link linkat symlink symlinkat unlink "
-     "unlinkat truncate umask chown fchown lchown fchownat utime utimes futimesat utimensat "
+     "unlinkat truncate umask utime utimes futimesat utimensat "
      "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr "
      "removexattr lremovexattr fremovexattr name_to_handle_at inotify_init inotify_init1 "
      "inotify_add_watch inotify_rm_watch"},

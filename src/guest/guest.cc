@@ -288,12 +288,12 @@ void Guest::handle(message::Spawn request) {
   should_exit_ = should_exit_ || request.ends_sandbox;
 }
 
-Launched Guest::start(const message::Spawn& request, const Command& command,
-                      const StandardFds& fds) {
+Launched Guest::start(message::Spawn& request, const Command& command, const StandardFds& fds) {
+  const UserChange user = prepare_user(request);
   const auto launch_it = [&] {
     return request.has_terminal
-               ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
-               : launch(request, fds);
+               ? launch_in_session(request, user, fds, command.terminal.slave, stops_.write)
+               : launch(request, user, fds);
   };
   const confine::CommandFilter filter{request.is_traced, options_.writable.has_value(),
                                       options_.max_processes > 0,

@@ -81,7 +81,7 @@ class Guest {
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
-  Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
+  Launched start(message::Spawn& request, const Command& command, const StandardFds& fds);
   void open_terminal(const message::Spawn& request, Command& command);
   void hang_up(protocol::StreamId refused);
   Fd wire(const message::Spawn& request, Command& command, protocol::Port port);

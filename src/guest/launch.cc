@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -16,6 +17,7 @@ namespace {
 
 struct Child {
   const message::Spawn& request;
+  const UserChange& user;
   const StandardFds& fds;
   FdRef terminal;
   std::vector<char*> arguments;
@@ -52,6 +54,26 @@ bool install_descriptors(const Child& child) {
          setrlimit(RLIMIT_NOFILE, &original_descriptor_limit()) == 0;
 }
 
+// Only their owner may open a pipe or a terminal again, as through /dev/stderr.
+void give_descriptors_away(const Child& child) {
+  for (int number = 0; number < std::ssize(child.fds); ++number) {
+    struct stat status {};
+    if (fstat(number, &status) < 0 || !(S_ISFIFO(status.st_mode) || isatty(number) == 1)) continue;
+    [[maybe_unused]] const int tried = fchown(number, child.user.account.uid, -1);
+  }
+}
+
+bool take_user(const Child& child) noexcept {
+  try {
+    if (child.user.method == UserChange::Method::set_ids) give_descriptors_away(child);
+    change_user(child.user);
+    return true;
+  } catch (const Error& error) {
+    errno = error.code() != 0 ? error.code() : EPERM;
+    return false;
+  }
+}
+
 // Runs under CLONE_VM | CLONE_VFORK, in the parent's memory, so it only makes system calls.
 int become_command(void* argument) {
   Child& child = *static_cast<Child*>(argument);
@@ -63,6 +85,7 @@ int become_command(void* argument) {
   if (!set_up_process_group(child) || !install_descriptors(child))
     return give_up(LaunchStep::start);
   if (chdir(child.request.directory.c_str()) < 0) return give_up(LaunchStep::enter_directory);
+  if (!take_user(child)) return give_up(LaunchStep::change_user);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -77,9 +100,11 @@ void raise_guest_descriptor_limit() {
   raise_descriptor_limit();
 }
 
-Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef terminal) {
+Launched launch(const message::Spawn& request, const UserChange& user, const StandardFds& fds,
+                FdRef terminal) {
   if (request.arguments.empty()) return {.error = EINVAL};
-  Child child{request, fds, terminal, c_strings(request.arguments), c_strings(request.environment)};
+  Child child{
+      request, user, fds, terminal, c_strings(request.arguments), c_strings(request.environment)};
   // execvp copies the arguments onto the stack to run a script that lacks a #! line.
   const size_t stack_words = (64 << 10) / sizeof(max_align_t) + child.arguments.size();
   const auto stack =
@@ -100,6 +125,8 @@ std::string describe_failure(const message::Spawn& request, const Launched& laun
   if (launched.failed_step == LaunchStep::enter_directory) {
     return fmt::format("cannot enter {} inside the sandbox: {}", request.directory, reason);
   }
+  if (launched.failed_step == LaunchStep::change_user)
+    return fmt::format("cannot become the user {}: {}", request.user.name, reason);
   return "cannot start the command: " + reason;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "guest/users.h"
 #include "protocol/messages.h"
 #include "sys/fd.h"
 
@@ -14,7 +15,7 @@ namespace cordon::guest {
 // Standard input, output and error, followed by any extra descriptors. An empty one stays closed.
 using StandardFds = std::vector<Fd>;
 
-enum class LaunchStep { start, enter_directory, exec };
+enum class LaunchStep { start, change_user, enter_directory, exec };
 
 struct Launched {
   pid_t pid = 0;     // also its process group
@@ -30,7 +31,8 @@ void raise_guest_descriptor_limit();
 // Returns once the command has called exec or failed to start. With `terminal`, the command gets a
 // process group in the caller's session, which must own that terminal; without, a session of its
 // own.
-Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef terminal = -1);
+Launched launch(const message::Spawn& request, const UserChange& user, const StandardFds& fds,
+                FdRef terminal = -1);
 
 std::string describe_failure(const message::Spawn& request, const Launched& launched);
 

@@ -50,8 +50,8 @@ void lead(protocol::CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
 
 }  // namespace
 
-Launched launch_in_session(const message::Spawn& request, const StandardFds& fds, FdRef terminal,
-                           FdRef stops) {
+Launched launch_in_session(const message::Spawn& request, const UserChange& user,
+                           const StandardFds& fds, FdRef terminal, FdRef stops) {
   Pipe report = make_pipe();
   Process leader = fork_process(0, [&] {
     sigset_t all;
@@ -59,7 +59,7 @@ Launched launch_in_session(const message::Spawn& request, const StandardFds& fds
     sigprocmask(SIG_SETMASK, &all, nullptr);
     check(setsid(), "start a session");
     check(ioctl(terminal.get(), TIOCSCTTY, 0), "take the terminal");
-    const Launched launched = launch(request, fds, terminal);
+    const Launched launched = launch(request, user, fds, terminal);
     write_record(report.write, launched);
     close_other_fds({terminal.get(), stops.get()});
     if (launched.error == 0) lead(request.command, launched.pid, terminal, stops);

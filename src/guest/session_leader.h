@@ -15,7 +15,7 @@ inline constexpr int kForegroundSignal = SIGUSR1;
 // The leader writes a message::Stopped to `stops` whenever job control stops the command. It exits
 // when the command does, without reaping it, so the guest inherits the zombie and collects its
 // status.
-Launched launch_in_session(const message::Spawn& request, const StandardFds& fds, FdRef terminal,
-                           FdRef stops);
+Launched launch_in_session(const message::Spawn& request, const UserChange& user,
+                           const StandardFds& fds, FdRef terminal, FdRef stops);
 
 }  // namespace cordon::guest

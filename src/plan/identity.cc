@@ -2,6 +2,8 @@
 
 #include <linux/capability.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/host/facts.h"
@@ -73,6 +75,10 @@ WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts) {
 }
 
 void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan) {
+  plan.users.command_user = policy.command_user;
+  plan.users.has_sudo = policy.sudo;
+  plan.users.has_fixed_home =
+      std::ranges::count(policy.variables, "HOME", &policy::Variable::name) > 0;
   if (!plan.image || policy.user != "root") return;
   if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan)) {
     plan.caveats.push_back(

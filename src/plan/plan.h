@@ -13,6 +13,7 @@
 #include "plan/home_plan.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/network_plan.h"
+#include "plan/user_plan.h"
 #include "policy/policy.h"
 #include "sys/files.h"
 #include "sys/subordinate_ids.h"
@@ -260,6 +261,7 @@ struct Plan {
   Owner inside;                                   // the workload's ids as it sees them
   Owner outside;                                  // its ids as the host sees them
   std::optional<SubordinateIds> subordinate_ids;  // mapped from id 1 upwards, for root in an image
+  UserPlan users;
   CapabilitySet capabilities = 0;
   protocol::FilterChoice filter;
   int landlock_abi = 0;

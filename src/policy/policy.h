@@ -102,6 +102,10 @@ struct Policy {
   size_t early_variables = 0;
   size_t early_variable_files = 0;
   std::optional<std::string> user;
+  bool sudo = false;
+  // No option sets this. It is the USER[:GROUP] of each command that names none, if that is not
+  // `user`. Only a sandbox with several ids has other users than that one and root.
+  std::string command_user;
   CapabilitySet capabilities = 0;
   CapabilitySet max_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
   bool allow_nesting = false;

@@ -253,6 +253,18 @@ constexpr auto kSettings = std::to_array<Setting>({
      "who the command is inside, such as root; it gains nothing outside",
      [](Policy& policy, Text value) { policy.user = user(value); }},
     {"process",
+     "sudo",
+     nullptr,
+     kSingle,
+     "let the command become root in its image with sudo; it gains nothing outside",
+     [](Policy& policy, Text value) { policy.sudo = value == "true"; },
+     {.is_no_wider = [](PolicyRef alone, PolicyRef base) { return !alone.sudo || base.sudo; },
+      .is_implied_by = [](Terms ceiling) { return ceiling.names("user"); },
+      .is_within =
+          [](PolicyRef /*alone*/, Terms ceiling) {
+            return !ceiling.names("sudo") && ceiling.policy.user == "root";
+          }}},
+    {"process",
      "cap-add",
      "CAP",
      kList,

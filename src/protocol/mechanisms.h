@@ -31,6 +31,7 @@ struct FilterChoice {
   bool intercept_connects = false;
   // Each command then gets a second filter, which does all the intercepting.
   bool trace = false;
+  bool intercept_chowns = false;  // only together with `intercept_renames`
   [[nodiscard]] bool has_listener() const {
     return !trace && (intercept_renames || intercept_connects);
   }

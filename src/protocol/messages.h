@@ -16,7 +16,7 @@
 
 namespace cordon::protocol {
 
-inline constexpr uint32_t kChannelVersion = 3;
+inline constexpr uint32_t kChannelVersion = 4;
 
 // The guest inherits its channel on the first descriptor, and with kGuestListenerArgument its
 // seccomp listener on the second.
@@ -104,6 +104,19 @@ struct ArgumentPipe {
   static auto fields(auto& self) { return std::tie(self.descriptor, self.is_output); }
 };
 
+// Who a command runs as. A client gives only `name`, and the supervisor adds the rest.
+struct CommandUser {
+  // USER[:GROUP], by name or number, which the guest looks up in the sandbox's /etc/passwd and
+  // /etc/group. Empty for the sandbox's own user.
+  std::string name;
+  bool has_sudo = false;
+  bool keeps_home = false;    // otherwise another user gets the HOME of its account
+  std::string added_account;  // see plan::UserPlan
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.has_sudo, self.keeps_home, self.added_account);
+  }
+};
+
 // A message's kTag is its number on the wire. A new message takes the next free one.
 namespace message {
 
@@ -132,12 +145,15 @@ struct Spawn {
   bool brings_terminal = false;  // the last two descriptors are the pty master and slave
   uint8_t more_descriptors = 0;  // extra descriptors sent along, which become fd 3 and up
   std::vector<ArgumentPipe> pipes;
+  CommandUser user;
+  bool prefers_image_workdir = false;  // the user has not named `directory`
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.directory, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
                     self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
-                    self.brings_terminal, self.more_descriptors, self.pipes);
+                    self.brings_terminal, self.more_descriptors, self.pipes, self.user,
+                    self.prefers_image_workdir);
   }
 };
 

@@ -28,6 +28,17 @@ std::vector<std::string> Commands::environment(const std::vector<std::string>& a
 void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
                      protocol::LiveCommand::Kind kind) {
   if (kind != protocol::LiveCommand::Kind::main) before_attached_();
+  const plan::UserPlan& users = plan_.users;
+  const auto sets_home = [](const std::string& variable) { return variable.starts_with("HOME="); };
+  request.user = {request.user.name.empty() ? users.command_user : request.user.name,
+                  users.has_sudo,
+                  users.has_fixed_home || std::ranges::any_of(request.environment, sets_home),
+                  users.added_account};
+  if (!users.image_workdir.empty() &&
+      (request.prefers_image_workdir || kind == protocol::LiveCommand::Kind::main)) {
+    request.directory = users.image_workdir;
+    request.environment.push_back("PWD=" + request.directory);
+  }
   request.environment = environment(request.environment);
   const auto& added = plan_.network.added_arguments;
   if (const auto found = added.find(std::string(base_name(request.arguments.at(0))));

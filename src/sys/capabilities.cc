@@ -99,6 +99,13 @@ void set_process_sets(ProcessSets sets) {
   if (process_sets() != sets) fail("capabilities survived the drop");
 }
 
+void raise_ambient_set(CapabilitySet kept) {
+  for (unsigned number = 0; number < kMaxCapabilities; ++number) {
+    if (!has_capability(kept, number)) continue;
+    check(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0), "keep capability {}", number);
+  }
+}
+
 }  // namespace
 
 std::optional<CapabilitySet> capability_named(std::string_view name) {
@@ -132,6 +139,31 @@ void become_unprivileged(uid_t uid, gid_t gid) {
   clear_capabilities();
 }
 
+bool holds_capability(unsigned number) { return has_capability(process_sets().permitted, number); }
+
+// These are raw system calls, as libc's wrappers would signal every thread in this memory.
+void switch_user(uid_t uid, gid_t gid, const std::vector<gid_t>& groups, bool keeps_capabilities) {
+  // Without NO_SETUID_FIXUP, access(2) would ignore the capabilities of a user who is not root.
+  const int bits = check(prctl(PR_GET_SECUREBITS, 0, 0, 0, 0), "read the secure bits");
+  if (((bits & SECBIT_NO_SETUID_FIXUP) != 0) != keeps_capabilities)
+    check(prctl(PR_SET_SECUREBITS, bits ^ SECBIT_NO_SETUID_FIXUP, 0, 0, 0), "set the secure bits");
+  check(syscall(SYS_setgroups, groups.size(), groups.data()), "take the groups of user {}", uid);
+  check(syscall(SYS_setresgid, gid, gid, gid), "take the group id {}", gid);
+  // A change of ids resets the dumpable flag of this memory, which may be shared. Until the flag is
+  // cleared again, the capabilities keep the new user's other processes from attaching.
+  check(prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0), "keep the capabilities");
+  check(syscall(SYS_setresuid, uid, uid, uid), "take the user id {}", uid);
+  check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the process's memory");
+  const CapabilitySet held = process_sets().permitted;
+  if (!keeps_capabilities) return set_process_sets({uid == 0 ? held : 0, 0});
+  CapabilitySet kept = 0;
+  for (unsigned number = 0; number < kMaxCapabilities; ++number) {
+    if (prctl(PR_CAPBSET_READ, number, 0, 0, 0) == 1) kept |= held & CapabilitySet{1} << number;
+  }
+  set_process_sets({kept, kept});
+  raise_ambient_set(kept);
+}
+
 void drop_capabilities(CapabilitySet kept) {
   constexpr unsigned long kSecureBits = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED |
                                         SECBIT_NO_SETUID_FIXUP | SECBIT_NO_SETUID_FIXUP_LOCKED |
@@ -139,10 +171,7 @@ void drop_capabilities(CapabilitySet kept) {
   check(prctl(PR_SET_SECUREBITS, kSecureBits, 0, 0, 0), "lock the secure bits");
   empty_bounding_set(kept);
   set_process_sets({kept, kept});
-  for (unsigned number = 0; number < kMaxCapabilities; ++number) {
-    if (!has_capability(kept, number)) continue;
-    check(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0), "keep capability {}", number);
-  }
+  raise_ambient_set(kept);
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
 

@@ -34,6 +34,14 @@ void keep_from_children();
 // Switches permanently to `uid` and `gid`, and drops as much of the bounding set as the caller may.
 void become_unprivileged(uid_t uid, gid_t gid);
 
+// Whether the capability with this number is in the permitted set.
+bool holds_capability(unsigned number);
+
+// Gives the calling thread these ids, which needs CAP_SETUID and CAP_SETGID. Any user but root then
+// has no capabilities. With `keeps_capabilities`, which needs CAP_SETPCAP, that user and its
+// programs keep those of the bounding set.
+void switch_user(uid_t uid, gid_t gid, const std::vector<gid_t>& groups, bool keeps_capabilities);
+
 // Clears the process's capabilities and sets no_new_privs. This needs no privilege, but leaves the
 // bounding set alone, so it suits a process that will not exec.
 void clear_capabilities();

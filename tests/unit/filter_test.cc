@@ -132,7 +132,7 @@ TEST_P(Filter, EveryCallGetsItsListedAnswerOrIsAbsent) {
   expect(choice.allow_nesting ? kAllowed : EPERM, kNestingCalls.calls);
   // Those with rules about their arguments, which are all 0 here.
   expect(kAllowed, "clone unshare seccomp ioctl personality rename renameat renameat2");
-  expect(kAllowed, "connect setrlimit prlimit64");
+  expect(kAllowed, "connect setrlimit prlimit64 chown fchown lchown fchownat");
   expect(kAllowed, "chmod fchmod fchmodat creat mknod mknodat open openat");
   expect(choice.forbid_set_id ? ENOSYS : kAllowed, "openat2");
 

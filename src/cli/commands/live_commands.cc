@@ -19,12 +19,15 @@
 namespace cordon::cli {
 namespace {
 
-void add_variable(const std::string& text, std::vector<std::string>& variables) {
-  const policy::Variable variable = policy::parse_variable(text);
+void check_under_ceiling(const policy::Assignment& assignment) {
   const plan::Place place = plan::find_place(std::nullopt);
   const policy::PolicyFile ceiling = plan::load_ceiling(place);
-  if (!plan::Ceiling(ceiling, place).admits(policy::assignment_of("env", text)))
-    fail("{} forbids it", plan::kCeilingFile);
+  if (!plan::Ceiling(ceiling, place).admits(assignment)) fail("{} forbids it", plan::kCeilingFile);
+}
+
+void add_variable(const std::string& text, std::vector<std::string>& variables) {
+  const policy::Variable variable = policy::parse_variable(text);
+  check_under_ceiling(policy::assignment_of("env", text));
   if (variable.value || getenv(variable.name.c_str()) != nullptr) {
     variables.push_back(variable.name + "=" +
                         variable.value.value_or(environment_value(variable.name.c_str())));
@@ -47,6 +50,7 @@ int exec_command(const Arguments& arguments) {
   client::ExecRequest request;
   bool detaches = false;
   std::string workdir = ".";
+  request.prefers_image_workdir = true;
   Parser parser(
       "exec [NAME] [OPTIONS] [-- COMMAND...]",
       "Runs a command (default: your shell) in a sandbox that `cordon create` or `cordon run` has\n"
@@ -54,8 +58,16 @@ int exec_command(const Arguments& arguments) {
       "exec build -- make test");
   parser.flag("detach", "leave it running, with no input or output, and print its process id",
               detaches);
-  parser.option("workdir", "DIR", "the directory that it starts in",
-                [&](const std::string& path) { workdir = path; });
+  parser.option("workdir", "DIR", "the directory that it starts in", [&](const std::string& path) {
+    workdir = path;
+    request.prefers_image_workdir = false;
+  });
+  parser.option("user", "NAME", "who it runs as: a name or an id, with an optional :GROUP",
+                [&](const std::string& name) {
+                  if (name.empty()) fail("the name is empty");
+                  check_under_ceiling(policy::assignment_of("user", name));
+                  request.user = name;
+                });
   parser.option("env", "NAME[=VALUE]", "set a variable, or pass yours in",
                 [&](const std::string& text) { add_variable(text, request.variables); });
   add_terminal_options(parser, request.terminal);
@@ -67,9 +79,9 @@ int exec_command(const Arguments& arguments) {
   request.command = target.paths;
   if (request.command.empty())
     request.command = {"/bin/sh", "-c", R"([ -x "$SHELL" ] && exec "$SHELL"; exec /bin/sh)"};
-  request.directory = normalize(
-      plan::absolute_path(workdir, live->workdir(current_directory()),
-                          workdir.starts_with('~') ? plan::identify_caller().home.path : ""));
+  request.directory =
+      normalize(plan::absolute_path(workdir, live->workdir(current_directory()),
+                                    workdir.starts_with('~') ? live->places().home : ""));
   if (const std::string kind = environment_value("TERM"); !kind.empty())
     request.variables.insert(request.variables.begin(), "TERM=" + kind);
   const client::ExecResult result =

@@ -28,23 +28,6 @@ bool is_kernel_root() {
 
 }  // namespace
 
-std::string_view account_field(std::string_view line, size_t index) {
-  for (; index > 0; --index) {
-    const size_t colon = line.find(':');
-    if (colon == std::string_view::npos) return {};
-    line.remove_prefix(colon + 1);
-  }
-  return line.substr(0, line.find(':'));
-}
-
-std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid) {
-  const std::string wanted = std::to_string(uid);
-  for (const std::string_view line : split(accounts, '\n')) {
-    if (account_field(line, 2) == wanted) return line;
-  }
-  return std::nullopt;
-}
-
 uid_t choose_unused_id(std::string_view accounts, std::string_view ranges, std::string_view map) {
   const auto is_free = [&](uint64_t id) {
     const auto names_it = [&](std::string_view line) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/accounts.h"
 #include "sys/files.h"
 #include "sys/resolve.h"
 
@@ -25,10 +26,6 @@ struct Caller {
 };
 
 Caller identify_caller();
-
-// These parse /etc/passwd. getpwuid() needs NSS modules, which a static program cannot load.
-std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid);
-std::string_view account_field(std::string_view line, size_t index);
 
 // An id for root's workload that is in none of the given tables. `accounts` has lines as
 // /etc/passwd and /etc/group do, `ranges` as /etc/subuid, and `map` as /proc/self/uid_map.

@@ -208,7 +208,8 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   }
   if (policy.image && !(policy.read_only.empty() && policy.read_write.empty()))
     find_system_secrets(facts);
-  if (const Caller& caller = facts.place.caller; policy.image && policy.user == "root") {
+  if (const Caller& caller = facts.place.caller;
+      policy.image && (policy.user == "root" || policy.sudo)) {
     facts.subordinate_ids = find_subordinate_ids(caller.name, caller.ids);
     facts.can_map_subordinate_ids = caller.ids.uid == 0 || has_id_map_programs();
   }

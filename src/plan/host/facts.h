@@ -45,6 +45,15 @@ struct ImageTrust {
   std::vector<std::string> java_directories;    // each JDK's lib/security
 };
 
+// What the image has for the user of a run.
+struct ImageUserFacts {
+  std::string home_as_named;  // empty if the private home stays at the caller's own path
+  std::string home;           // the same, without symlinks
+  bool has_home_files = false;
+  std::string workdir;         // the image's WORKDIR without symlinks; empty if it is no directory
+  std::string local_programs;  // /usr/local/bin without symlinks; empty if it cannot be made
+};
+
 struct ImageFacts {
   std::string name;
   std::string id;
@@ -71,6 +80,7 @@ struct Facts {
   std::string guest_program;
 
   std::optional<ImageFacts> image;                // added by the caller, which has the image store
+  ImageUserFacts image_user;                      // likewise
   std::optional<SubordinateIds> subordinate_ids;  // only looked up for root in an image
   bool can_map_subordinate_ids = false;
   GpuFacts gpu;

@@ -49,8 +49,8 @@ plan::Caller caller_for(const remote_message::SandboxSpec& spec) {
   caller.ids = spec.inside;
   caller.name = spec.user;
   caller.home_as_named = spec.home;
-  if (const auto line = spec.inside.uid != 0 ? plan::find_account(caller.accounts, spec.inside.uid)
-                                             : std::nullopt)
+  if (const auto line =
+          spec.inside.uid != 0 ? find_account(caller.accounts, spec.inside.uid) : std::nullopt)
     caller.accounts.erase(line->data() - caller.accounts.data(), line->size() + 1);
   return caller;
 }
