@@ -63,6 +63,8 @@ int ls_command(const Arguments& arguments);
 int rm_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);
 int image_command(const Arguments& arguments);
+int image_commit_command(const Arguments& arguments);
+int image_export_command(const Arguments& arguments);
 int mcp_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
 int ui_command(const Arguments& arguments);

@@ -514,7 +514,7 @@ std::string why_json(const plan::Explanation& explanation) {
 
 std::string images_json(const std::vector<image::StoredImage>& images) {
   Json list = Json::array();
-  for (const auto& [record, root, names] : images)
+  for (const auto& [record, directory, layers, names] : images)
     list.push_back({{"id", record.id},
                     {"names", names},
                     {"bytes", record.bytes},

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdio>
+#include <algorithm>
 
 #include "base/text.h"
 #include "image/stack.h"
@@ -13,6 +14,7 @@
 #include "state/subordinate_ownership.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
+#include "runtime/select.h"
 
 namespace cordon::ops {
 namespace {
@@ -145,6 +147,21 @@ policy::Policy policy_for(const BuildStep& step) {
   return policy;
 }
 
+// With several ids, the command becomes the user, and may write only what that user may. With one,
+// the user owns everything.
+void choose_user(const BuildStep& step, runtime::RunRequest& request) {
+  policy::Policy& policy = request.policy;
+  policy.sudo = std::ranges::any_of(step.command, [](const std::string& argument) {
+    return argument.find("sudo") != std::string::npos;
+  });
+  if (runtime::explain_sandbox(request).subordinate_ids) {
+    policy.command_user = step.user_name;
+  } else {
+    policy.user = fmt::format("{}:{}", step.user.uid, step.user.gid);
+    policy.capabilities = 0;
+  }
+}
+
 }  // namespace
 
 runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& layer,
@@ -160,6 +177,7 @@ runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& lay
   // An engine's read-only copy is never made for a step, so the directory is only a name.
   request.image = {image::make_record(step.layers, image::blank_configuration()), layer.directory,
                    step.layers};
+  if (step.user != Owner()) choose_user(step, request);
   request.on_claimed = [&](const state::SandboxDirectory& directory) {
     mounts.bring_in(directory.fd());
   };

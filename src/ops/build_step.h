@@ -43,8 +43,8 @@ struct BuildStep {
   std::vector<std::string> command;
   std::vector<std::string> environment;  // NAME=VALUE; it should have PATH and HOME
   std::string workdir = "/";             // must exist
-  Owner user;
-  std::vector<gid_t> groups;  // the supplementary ones
+  std::string user_name = "root";        // as USER has it
+  Owner user;                            // its ids
   std::vector<BuildMount> mounts;
   FdRef output = STDERR_FILENO;  // gets both of the command's streams; its input is empty
 };

@@ -83,7 +83,10 @@ class UpperLayer {
  private:
   [[nodiscard]] bool is_cordons(const UpperEntry& entry) const {
     if ("/" + entry.path == plan::kOwnDirectory) return true;
-    if (entry.type() == S_IFLNK) return is_placed(entry.path + "/");
+    if (entry.type() == S_IFLNK) {
+      return is_placed(entry.path + "/") ||
+             is_within(try_read_link(entry.directory, entry.name).value_or("/"), plan::kOwnDirectory);
+    }
     return entry.type() == S_IFREG && entry.status.st_size == 0 && !entry.has_lower(S_IFREG) &&
            is_placed(entry.path);
   }

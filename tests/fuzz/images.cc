@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "image/unpack/layer_unpacker.h"
 #include "image/unpack/manifest.h"
-#include "image/unpack/root_writer.h"
 #include "scene.h"
 
 namespace cordon::fuzz {
@@ -81,18 +81,27 @@ std::string archive_of(std::string_view listing) {
 // The listings of the layers, with a zero byte between two.
 void image_layers(std::string_view input) {
   const Scene scene;
-  const Fd top = open_file(kCurrentDirectory, "/tmp/scene/to", kOpenDirectory);
   image::SizeBudget budget(1 << 20);
-  image::RootWriter root(top, budget);
+  std::vector<image::Layer> layers;
   for (int count = 0; count < 4 && !input.empty(); ++count) {
     const std::string bytes = archive_of(take_part(input, '\0'));
     const std::unique_ptr<archive, decltype(&archive_read_free)> in(archive_read_new(),
                                                                     archive_read_free);
     archive_read_support_format_tar(in.get());
     image::check_archive(in.get(), archive_read_open_memory(in.get(), bytes.data(), bytes.size()));
-    root.add_layer(in.get());
+    const image::Layer layer{"", fmt::format("/tmp/scene/to/{}", count)};
+    make_directory(kCurrentDirectory, layer.directory, S_IRWXU);
+    image::LayerWriter writer(layers, layer);
+    image::LayerUnpacker(writer, budget).add_all(in.get());
+    layers.push_back(writer.finish());
+    for (const auto& [path, attributes] : layer.read_attributes())
+      REQUIRE(!image::is_whiteout(stat_entry(kCurrentDirectory, join(layer.files(), path))->st_mode));
   }
-  root.add_mount_points();
+  const image::Stack stack(layers);
+  stack.walk("", [&](const image::StackEntry& entry, FdRef /*holder*/) {
+    REQUIRE(stack.find(entry.path, image::FollowLast::no).value().layer == entry.layer);
+    return true;
+  });
 }
 
 Strings image_layers_seeds() {

@@ -92,6 +92,8 @@ int remove_command(const Arguments& arguments) {
 constexpr auto kVerbs = std::to_array<Command>({
     {"pull", pull_command, "fetch an image from a registry"},
     {"import", import_command, "take an image from a file or a directory"},
+    {"commit", image_commit_command, "make an image from a sandbox"},
+    {"export", image_export_command, "write an image as an archive"},
     {"ls", list_command, "list the images"},
     {"rm", remove_command, "remove images"},
 });
