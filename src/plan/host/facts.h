@@ -41,20 +41,36 @@ struct SystemSecret {
 // Where an image's programs look for CAs. These are paths inside, without symlinks.
 struct ImageTrust {
   std::vector<std::string> bundles;             // the usual one, if the image has none
+  std::vector<std::string> bundle_files;        // where those that exist are on the host
   std::vector<std::string> hashed_directories;  // OpenSSL's
   std::vector<std::string> java_directories;    // each JDK's lib/security
+};
+
+// What the image has for the user of a run.
+struct ImageUserFacts {
+  std::string home_as_named;  // empty if the private home stays at the caller's own path
+  std::string home;           // the same, without symlinks
+  bool has_home_files = false;
+  std::string workdir;         // the image's WORKDIR without symlinks; empty if it is no directory
+  std::string local_programs;  // /usr/local/bin without symlinks; empty if it cannot be made
 };
 
 struct ImageFacts {
   std::string name;
   std::string id;
+  std::string store;
   std::string root;
+  std::vector<ImageLayer> layers;
   Owner owner;
   std::vector<std::string> environment;
+  std::string user;  // these two are as its configuration has them, and may be empty
+  std::string workdir;
+  // /etc/passwd and /etc/group, with the sandbox's changes.
   std::string accounts;
+  std::string groups;
   bool has_bash = false;
   bool has_apt = false;
-  bool is_copied = false;  // by an earlier run of this sandbox
+  bool is_changed = false;  // by an earlier run of this sandbox
   ImageTrust trust;
 };
 
@@ -71,6 +87,7 @@ struct Facts {
   std::string guest_program;
 
   std::optional<ImageFacts> image;                // added by the caller, which has the image store
+  ImageUserFacts image_user;                      // likewise
   std::optional<SubordinateIds> subordinate_ids;  // only looked up for root in an image
   bool can_map_subordinate_ids = false;
   GpuFacts gpu;
