@@ -44,7 +44,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"learn", learn_command, "propose a policy from what a command does"},
     {"mcp", mcp_command, "offer a sandbox as tools, over MCP", "For agents"},
     {"serve", serve_command, "offer sandboxes to the E2B SDKs, and over MCP"},
-    {"image", image_command, "pull, import, build, list or remove images", "This machine"},
+    {"image", image_command, "pull, build, export, list or remove images", "This machine"},
     {"doctor", doctor_command, "check what this machine can do"},
     {"verify", verify_command, "prove against decoys that each guard holds"},
 });

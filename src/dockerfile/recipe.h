@@ -60,6 +60,8 @@ struct Mount {
   std::optional<size_t> from;
   bool is_writable = false;
   uint32_t mode = 0755;  // of a new cache, or of the text
+  uint32_t uid = 0;
+  uint32_t gid = 0;
 };
 
 struct Run {

@@ -101,15 +101,15 @@ std::vector<Option> mount_fields(std::string_view text) {
   return options;
 }
 
-// A cache belongs to the step's user, and a placeholder needs no guard, so owners do not matter.
-uint32_t take_mode_and_owner(Options& fields, const char* default_mode) {
-  for (const char* id : {"uid", "gid"}) {
-    if (!parse_number<uint32_t>(fields.take(id).value_or("0")))
-      fail("a mount's {} must be a number", id);
-  }
-  const auto mode = parse_number<uint16_t>(fields.take("mode").value_or(default_mode), 8);
-  if (!mode) fail("a mount's mode must be octal");
-  return *mode & 0777;
+void take_mode_and_owner(Options& fields, Mount& mount) {
+  const auto take = [&](const char* name, uint32_t& value, int base, uint32_t limit) {
+    const std::optional<std::string> text = fields.take(name);
+    if (text) value = parse_number<uint32_t>(*text, base).value_or(UINT32_MAX);
+    if (value > limit) fail("a mount's {} cannot be {}", name, text.value_or(""));
+  };
+  take("mode", mount.mode, 8, 07777);
+  take("uid", mount.uid, 10, UINT32_MAX - 1);
+  take("gid", mount.gid, 10, UINT32_MAX - 1);
 }
 
 // The id npm-token names the secret NPM_TOKEN.
@@ -127,7 +127,8 @@ void add_secret(Options& fields, const Scope& scope, Run& run) {
       fields.take("source").value_or(std::string(base_name(target))));
   const std::string variable = fields.take("env").value_or("");
   const bool is_required = fields.take_switch("required").value_or(false);
-  take_mode_and_owner(fields, "400");
+  Mount unused;  // anyone may read a placeholder
+  take_mode_and_owner(fields, unused);
   if (id.empty()) fail("a secret's mount needs an id");
   const std::optional<std::string> name = secret_named(id, scope);
   if (!name) {
@@ -158,13 +159,14 @@ Mount directory_mount(const std::string& type, Options& fields, const Scope& sco
   } else if (type == "cache") {
     mount.kind = Mount::Kind::cache;
     mount.source = fields.take("id").value_or(mount.target);
-    mount.mode = take_mode_and_owner(fields, "755");
+    take_mode_and_owner(fields, mount);
     const std::string sharing = lower_case(fields.take("sharing").value_or("shared"));
     if (sharing != "shared" && sharing != "private" && sharing != "locked")
       fail("a cache's sharing must be shared, private or locked");
   } else {
     mount.kind = Mount::Kind::tmpfs;
   }
+  if (type != "bind" && !mount.is_writable) fail("a read-only {} mount is not supported", type);
   return mount;
 }
 

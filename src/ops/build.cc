@@ -1,5 +1,6 @@
 #include "ops/build.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "base/text.h"
@@ -180,6 +181,34 @@ class ImageBuilder {
   size_t total_ = 0;
 };
 
+BuildResult build_in_store(const BuildRequest& request, const dockerfile::Dockerfile& file,
+                           BuildContext* context, const state::StateDirectory& state) {
+  const image::ImageStore store(state.path());
+  std::optional<BaseImages> bases(std::in_place, store, request);
+  const dockerfile::Recipe recipe = prepare_recipe(request, file, *bases);
+  for (const std::string& notice : recipe.notices) request.notify(notice);
+
+  // A stack has a descriptor for each layer, at each level of a path.
+  raise_descriptor_limit();
+  const image::ImageStore::Draft draft = store.draft();
+  BuildCache cache(store, draft, request.place.workspace.path, request.uses_cache);
+  ImageBuilder builder(request, file.name, recipe, draft, cache, context);
+  try {
+    builder.build_stages(*bases);
+  } catch (const Error&) {
+    try {
+      cache.save();
+    } catch (const Error& error) {
+      request.notify(fmt::format("warning: the steps so far are not cached: {}", error.what()));
+    }
+    throw;
+  }
+  cache.save();
+  // The new image may take the name of its own base, which can then go.
+  bases.reset();
+  return {store_image(state, draft, builder.record(), request.name), std::move(builder.reports)};
+}
+
 }  // namespace
 
 BuildResult build_image(const BuildRequest& request) {
@@ -194,30 +223,11 @@ BuildResult build_image(const BuildRequest& request) {
 
   const state::StateDirectory state =
       state::StateDirectory::open_or_create(place.state_directory.path);
-  const image::ImageStore store(state.path());
-  std::optional<BaseImages> bases(std::in_place, store, request);
-  const dockerfile::Recipe recipe = prepare_recipe(request, file, *bases);
-  for (const std::string& notice : recipe.notices) request.notify(notice);
-
-  // A stack of layers has a descriptor for each layer, at each level of a path.
-  raise_descriptor_limit();
-  const image::ImageStore::Draft draft = store.draft();
-  BuildCache cache(store, draft, place.workspace.path, request.uses_cache);
-  ImageBuilder builder(request, file.name, recipe, draft, cache, context ? &*context : nullptr);
-  try {
-    builder.build_stages(*bases);
-  } catch (const Error& error) {
-    try {
-      cache.save();
-    } catch (const Error& second) {
-      request.notify(fmt::format("warning: the steps so far are not cached: {}", second.what()));
-    }
-    throw;
-  }
-  cache.save();
-  // The new image may take the name of its own base, which can then go.
-  bases.reset();
-  return {name_image(draft, builder.record(), request.name), std::move(builder.reports)};
+  BuildResult result = build_in_store(request, file, context ? &*context : nullptr, state);
+  // A step that has run again may have replaced a cached layer.
+  if (!std::ranges::all_of(result.steps, &BuildStepReport::is_cached))
+    image::ImageStore(state.path()).sweep_layers();
+  return result;
 }
 
 }  // namespace cordon::ops

@@ -52,11 +52,15 @@ size_t forget_old_transactions(workspace::Ledger& ledger, std::chrono::milliseco
 Collected collect_garbage(const CollectRequest& request, const workspace::Notify& notify) {
   const plan::Place place = plan::find_place(std::nullopt);
   const std::optional<state::StateDirectory> state = open_recovered_state(place, notify);
+  const size_t build_cache =
+      state ? forget_build_cache(state->path(), time_before(request.older_than), request.dry_run)
+            : 0;
+  if (request.only_build_cache) return {.build_cache = build_cache};
   const backend::ContainerSweepResult sweep =
       state ? backend::sweep_containers(state->path(), request.dry_run)
             : backend::ContainerSweepResult();
   for (const std::string& failure : sweep.failures) notify("warning: " + failure);
-  Collected collected{.containers = sweep.removed};
+  Collected collected{.containers = sweep.removed, .build_cache = build_cache};
   for (const backend::Backend* backend :
        request.dry_run ? std::span<const backend::Backend* const>() : backend::all_backends()) {
     if (!backend->obstacle(place, false)) backend->prune_cache(place);
@@ -81,8 +85,6 @@ Collected collect_garbage(const CollectRequest& request, const workspace::Notify
     directory->remove();
   }
   if (!request.dry_run) state::forget_spares(state->path(), time_before(request.older_than));
-  collected.build_cache =
-      forget_build_cache(state->path(), time_before(request.older_than), request.dry_run);
   collected.logs =
       state::forget_logs_before(*state, time_before(request.older_than), request.dry_run);
   if (workspace::Ledger::exists(state->fd())) {

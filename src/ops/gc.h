@@ -18,6 +18,7 @@ struct CollectRequest {
   std::chrono::milliseconds older_than = kKeptFor;
   bool unapplied_too = false;
   bool dry_run = false;
+  bool only_build_cache = false;
 };
 struct Collected {
   size_t containers = 0;  // and Pods

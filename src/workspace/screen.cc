@@ -51,7 +51,7 @@ Screen::Screen(const StagedTree& tree, const StagedTree& workspace)
     : tracked(tree.host_path()),
       host_path_(tree.host_path()),
       workspace_path_(workspace.host_path()),
-      host_(tree.host()),
+      host_([&tree] { return tree.host(); }),
       shown_top_(tree.shown_path("")),
       screening_(tree.manifest().header.screening) {}
 
@@ -59,7 +59,7 @@ Screen::Screen(const std::string& host_path, FdRef host, Screening screening)
     : tracked(host_path),
       host_path_(host_path),
       workspace_path_(host_path),
-      host_(host),
+      host_([host] { return host; }),
       screening_(std::move(screening)) {}
 
 bool Screen::hides(const std::string& path) const {
@@ -78,11 +78,11 @@ masking::SecretFile Screen::classify(const std::string& path) const {
       kind != masking::SecretFile::none)
     return kind;
   std::call_once(has_read_links_, [this] {
-    for (const DirectoryEntry& entry : TreeReader(host_).list("")) {
+    for (const DirectoryEntry& entry : TreeReader(host_()).list("")) {
       if (!S_ISLNK(entry.type) ||
           masking::classify_secret_file(entry.name) != masking::SecretFile::variables)
         continue;
-      const Fd file = try_open(host_, entry.name, O_PATH);
+      const Fd file = try_open(host_(), entry.name, O_PATH);
       if (const std::string target = file ? read_link(kCurrentDirectory, path_of(file)) : "";
           is_within(target, host_path_))
         linked_env_files_.emplace(relative_to(target, host_path_));

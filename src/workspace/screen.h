@@ -1,6 +1,7 @@
 // Decides which of the host's files a private tree gets as they are, masked, or not at all.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -50,7 +51,7 @@ class Screen {
 
   const std::string host_path_;
   const std::string workspace_path_;
-  const FdRef host_;
+  const std::function<FdRef()> host_;
   const std::string shown_top_;  // ".git" for a git directory, or else empty
   const Screening screening_;
   mutable std::once_flag has_read_links_;

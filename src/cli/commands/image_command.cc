@@ -112,11 +112,11 @@ int image_command(const Arguments& arguments) {
   for (const Command& command : kVerbs) {
     if (command.name == verb) return command.perform(rest);
   }
-  Parser("image pull|import|build|ls|rm",
+  Parser("image pull|import|build|commit|export|ls|rm",
          "Manages the images for `cordon run --image`. Each of these has its own --help.",
          "image pull debian:12")
       .parse(arguments, SIZE_MAX);
-  fail("say what to do: `cordon image pull`, `import`, `build`, `ls` or `rm`");
+  fail("say what to do: `cordon image pull`, `import`, `build`, `commit`, `export`, `ls` or `rm`");
 }
 
 }  // namespace cordon::cli

@@ -179,6 +179,7 @@ int rm_command(const Arguments& arguments) {
 
 int gc_command(const Arguments& arguments) {
   ops::CollectRequest request;
+  std::optional<std::chrono::milliseconds> age;
   bool json = false;
   Parser parser("gc [OPTIONS]",
                 "Removes old undo data and cached build steps, and old sandboxes that hold no\n"
@@ -186,14 +187,17 @@ int gc_command(const Arguments& arguments) {
                 "gc --older-than 7d");
   parser.option("older-than", "DURATION", "what counts as old (default: 30d)",
                 [&](const std::string& value) {
-                  request.older_than =
+                  age =
                       value == "0" ? std::chrono::milliseconds(0) : policy::parse_duration(value);
                 });
   parser.flag("force", "also old sandboxes with unapplied changes or checkpoints",
               request.unapplied_too);
+  parser.flag("build-cache", "only the cache of `image build`, by default all of it",
+              request.only_build_cache);
   parser.flag("dry-run", "only say what would go", request.dry_run);
   parser.flag("json", "print the result as JSON", json);
   parser.parse(arguments, 0);
+  if (age || request.only_build_cache) request.older_than = age.value_or(std::chrono::seconds(0));
   const ops::Collected collected = ops::collect_garbage(request, print_notice);
   const std::string_view verb = request.dry_run ? "would remove" : "removed";
   std::string text;
@@ -208,14 +212,14 @@ int gc_command(const Arguments& arguments) {
         fmt::format("{} {} of killed runs\n", verb, count_of(collected.containers, "container"));
   if (collected.machines > 0)
     text += fmt::format("{} {} of killed runs\n", verb, count_of(collected.machines, "machine"));
-  if (collected.build_cache > 0)
+  if (collected.build_cache > 0 || request.only_build_cache)
     text += fmt::format("{} {} of the build cache\n", verb, count_of(collected.build_cache, "item"));
   if (collected.logs > 0)
     text +=
         fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));
-  print(json
-            ? collected_json(collected)
-            : text + fmt::format("{} {}\n", verb, count_of(collected.undo_records, "undo record")));
+  if (!request.only_build_cache)
+    text += fmt::format("{} {}\n", verb, count_of(collected.undo_records, "undo record"));
+  print(json ? collected_json(collected) : text);
   return 0;
 }
 

@@ -67,7 +67,7 @@ void BuildCache::save_if_worthwhile() {
   if (Clock::now() - saved_ > std::chrono::seconds(5)) save();
 }
 
-BuildCache::MountDirectory BuildCache::lock_mount(const std::string& id, mode_t mode,
+BuildCache::MountDirectory BuildCache::lock_mount(const std::string& id,
                                                   const std::function<void()>& on_wait) {
   const std::string key = key_of({}, "mount " + id);
   const std::string path = join(join(store_.path(), kCacheMounts), key);
@@ -82,8 +82,6 @@ BuildCache::MountDirectory BuildCache::lock_mount(const std::string& id, mode_t 
   }
   futimens(lock.get(), nullptr);
   if (own_keys_.insert(key).second && !is_read_) remove_tree(lock, kMountFiles);
-  if (make_directory(lock, kMountFiles, S_IRWXU))
-    set_mode(open_beneath(lock, kMountFiles, kOpenDirectory), mode | S_IRWXU, path);
   return {std::move(lock), join(path, kMountFiles)};
 }
 

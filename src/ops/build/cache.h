@@ -38,10 +38,10 @@ class BuildCache {
 
   struct MountDirectory {
     Fd lock;
-    std::string path;
+    std::string path;  // may not exist yet
   };
   // Calls `on_wait`, and waits, if another build is using it.
-  MountDirectory lock_mount(const std::string& id, mode_t mode, const std::function<void()>& on_wait);
+  MountDirectory lock_mount(const std::string& id, const std::function<void()>& on_wait);
 
  private:
   const image::ImageStore& store_;

@@ -7,7 +7,6 @@
 #include "ops/build/step_runner.h"
 #include "policy/settings.h"
 #include "sys/subprocess.h"
-#include "sys/tree.h"
 
 namespace cordon::ops {
 namespace {
@@ -17,6 +16,11 @@ using MountKind = dockerfile::Mount::Kind;
 // A mount's files are kept under this name, in a layer of their own.
 constexpr const char* kMountSource = "source";
 
+// As in BuildKit, a cache with another owner or mode is another cache.
+std::string cache_id_of(const dockerfile::Mount& mount) {
+  return fmt::format("{}:{} {:o} {}", mount.uid, mount.gid, mount.mode, mount.source);
+}
+
 std::string describe_run(const dockerfile::Run& step, const LayerIds& snapshots) {
   std::string text = "run";
   for (const std::vector<std::string>& words :
@@ -25,7 +29,7 @@ std::string describe_run(const dockerfile::Run& step, const LayerIds& snapshots)
   encode(text, step.has_network);
   for (const dockerfile::Mount& mount : step.mounts) {
     encode(text, mount.kind);
-    encode(text, std::vector{mount.target, mount.source});
+    encode(text, std::vector{mount.target, cache_id_of(mount)});
     encode(text, mount.is_writable);
   }
   return text;
@@ -42,12 +46,6 @@ std::string describe_network_policy(const policy::Policy& policy) {
 
 bool has_any_network(const policy::NetworkPolicy& network) {
   return network.effective_mode() != policy::NetworkMode::none || !network.host_ports.empty();
-}
-
-void write_snapshot(const Selection& selection, const image::Layer& layer) {
-  image::LayerWriter writer({}, layer);
-  write_selection(selection, {join("/", kMountSource)}, writer);
-  writer.finish();
 }
 
 }  // namespace
@@ -95,7 +93,9 @@ std::string StepRunner::snapshot_of(const dockerfile::Mount& mount) {
   };
   const std::vector<Selection> selections = select();
   return layer_of_files({}, "mount", selections, select, [&](const image::Layer& layer) {
-    write_snapshot(selections.front(), layer);
+    image::LayerWriter writer({}, layer);
+    write_selection(selections.front(), {join("/", kMountSource)}, writer);
+    writer.finish();
   });
 }
 
@@ -108,12 +108,12 @@ BuildStep StepRunner::sandbox_for(const dockerfile::Run& step, const LayerIds& l
                     .workdir = step.workdir};
   if (!step.has_network) sandbox.policy.network = {.mode = policy::NetworkMode::none};
   const image::Stack stack(sandbox.layers);
+  if (!step.user.empty()) sandbox.user_name = step.user;
   const std::optional<Account> account =
-      find_user(step.user.empty() ? "0" : step.user, stack.read("etc/passwd").value_or(""),
+      find_user(sandbox.user_name, stack.read("etc/passwd").value_or(""),
                 stack.read("etc/group").value_or(""));
   if (!account) fail("the image's /etc/passwd or /etc/group lacks the user {}", step.user);
   sandbox.user = {account->uid, account->gid};
-  sandbox.groups = account->groups;
   append(sandbox.environment, step.proxy_variables);
   if (std::ranges::none_of(step.environment,
                            [](const std::string& each) { return each.starts_with("HOME="); }))
@@ -121,54 +121,30 @@ BuildStep StepRunner::sandbox_for(const dockerfile::Run& step, const LayerIds& l
   return sandbox;
 }
 
-std::string StepRunner::scratch_mount(const dockerfile::Mount& mount, const std::string& snapshot,
-                                      std::vector<std::string>& scratch) {
-  const image::Layer layer = draft_.new_layer();
-  scratch.push_back(layer.directory);
-  if (mount.kind == MountKind::tmpfs) {
-    image::LayerWriter writer({}, layer);
-    writer.add_directory(kMountSource, {{}, ACCESSPERMS | S_ISVTX}, {0, UTIME_NOW});
-    writer.finish();
-  } else {
-    const StageTree tree("the mount", cache_.layers({snapshot}));
-    const Selection selection = select_path(tree, kMountSource);
-    if (selection.is_lone_file) fail("a writable bind mount of a single file is not supported");
-    write_snapshot(selection, layer);
-  }
-  return join(layer.files(), kMountSource);
-}
-
 ChildRunResult StepRunner::run_with_mounts(const dockerfile::Run& step, const LayerIds& layers,
                                            const LayerIds& snapshots, const image::Layer& layer) {
   // Every build takes the caches' locks in one order, so that none waits for another forever.
-  std::map<std::string, uint32_t> modes;
-  for (const dockerfile::Mount& mount : step.mounts) {
-    if (mount.kind == MountKind::cache) modes[mount.source] = mount.mode;
-  }
   std::map<std::string, BuildCache::MountDirectory> caches;
-  for (const auto& [id, mode] : modes) {
-    caches[id] = cache_.lock_mount(id, mode, [this, &id = id] {
-      request_.notify("waiting for another build that uses the cache " + id);
-    });
+  for (const dockerfile::Mount& mount : step.mounts) {
+    if (mount.kind == MountKind::cache) caches.try_emplace(cache_id_of(mount));
+  }
+  for (auto& [id, directory] : caches) {
+    directory = cache_.lock_mount(
+        id, [this] { request_.notify("waiting for another build that uses a cache mount"); });
   }
   BuildStep sandbox = sandbox_for(step, layers);
-  std::vector<std::string> scratch;
   for (size_t at = 0; at < step.mounts.size(); ++at) {
     const dockerfile::Mount& mount = step.mounts[at];
-    const std::string source =
-        mount.kind == MountKind::cache ? caches.at(mount.source).path
-        : mount.is_writable || mount.kind == MountKind::tmpfs
-            ? scratch_mount(mount, snapshots[at], scratch)
-            : join(cache_.layers({snapshots[at]}).front().files(), kMountSource);
-    sandbox.mounts.push_back(
-        {source, mount.target, mount.is_writable,
-         S_ISDIR(stat_entry(kCurrentDirectory, source).value_or(Stat{}).st_mode)});
+    auto& source = sandbox.mounts.emplace_back(BuildMount{mount.target}).source;
+    if (mount.kind == MountKind::cache) {
+      source = BuildMount::Cache{caches.at(cache_id_of(mount)).path, {mount.uid, mount.gid}, mount.mode};
+    } else if (mount.kind != MountKind::tmpfs) {
+      source = BuildMount::Bind{cache_.layers({snapshots[at]}), kMountSource, mount.is_writable};
+    }
   }
-  ChildRunResult result = run_in_child(
+  return run_in_child(
       [&](const workspace::Notify& notify) { return run_build_step(sandbox, layer, notify); },
       child_output());
-  for (const std::string& directory : scratch) remove_tree(kCurrentDirectory, directory);
-  return result;
 }
 
 // A command such as `apt-get update` succeeds although its connections fail. Its layer is then good

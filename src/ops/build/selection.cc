@@ -136,11 +136,16 @@ class SelectionWriter {
 
   void write_item(const Selection::Item& item, const std::string& path) {
     const SourceTree::Entry& entry = item.entry;
-    const std::optional<image::StackEntry> present = present_at(path);
+    const std::optional<image::StackEntry> present =
+        placement_.is_tar ? std::nullopt : present_at(path);
     if (present && (present->type() == S_IFDIR) != (entry.type() == S_IFDIR))
       fail("cannot replace /{}, which is {} directory, with {}", path,
            present->type() == S_IFDIR ? "a" : "no", entry.path);
     image::Attributes attributes = tree_.attributes(entry);
+    if (attributes.owner == image::kNoOwner) {
+      make_directories_in(writer_, path, placement_.owner.value_or(Owner()));
+      return;
+    }
     attributes.owner = placement_.owner.value_or(attributes.owner);
     if (!placement_.mode.empty())
       attributes.mode =

@@ -46,6 +46,7 @@ struct Placement {
   bool is_into_directory = false;
   std::optional<Owner> owner;
   std::string mode;
+  bool is_tar = false;  // as tar does, a file then replaces a directory, and the reverse
 };
 void write_selection(const Selection& selection, const Placement& placement,
                      image::LayerWriter& writer);

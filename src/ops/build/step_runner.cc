@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "ops/images.h"
 #include "policy/units.h"
+#include "sys/tree.h"
 
 namespace cordon::ops {
 namespace {
@@ -65,14 +66,19 @@ std::vector<CopyPart> select_parts(const dockerfile::Copy& step, const SourceTre
   return parts;
 }
 
-void write_part(const CopyPart& part, const Placement& placement,
-                const std::vector<image::Layer>& below, const image::Layer& layer) {
-  if (part.unpacks && unpack_archive(open_lone_file(part.selections.front()), below, layer,
-                                     placement.destination, placement.owner))
+void write_part(const CopyPart& part, const Placement& placement, image::LayerWriter& writer,
+                const image::ImageStore::Draft& draft) {
+  const std::optional<image::Layer> unpacked =
+      part.unpacks ? unpack_to_layer(open_lone_file(part.selections.front()), draft) : std::nullopt;
+  if (!unpacked) {
+    for (const Selection& each : part.selections) write_selection(each, placement, writer);
     return;
-  image::LayerWriter writer(below, layer);
-  for (const Selection& selection : part.selections) write_selection(selection, placement, writer);
-  writer.finish();
+  }
+  const StageTree archive("the archive", {*unpacked});
+  write_selection(select_files(archive, {"/"}, {}).at(0),
+                  {.destination = placement.destination, .owner = placement.owner, .is_tar = true},
+                  writer);
+  remove_tree(kCurrentDirectory, unpacked->directory);
 }
 
 }  // namespace
@@ -196,11 +202,13 @@ void StepRunner::copy(const dockerfile::Copy& step, LayerIds& layers) {
       std::vector<CopyPart> again = select_parts(step, tree, singles);
       return at < again.size() ? std::move(again[at].selections) : std::vector<Selection>();
     };
+    const auto write = [&](const image::Layer& layer) {
+      image::LayerWriter writer(cache_.layers(below), layer);
+      write_part(parts[at], placement, writer, draft_);
+      writer.finish();
+    };
     below.push_back(layer_of_files(below, description + encoded(parts[at].unpacks),
-                                   parts[at].selections, select_again,
-                                   [&](const image::Layer& layer) {
-                                     write_part(parts[at], placement, cache_.layers(below), layer);
-                                   }));
+                                   parts[at].selections, select_again, write));
     layers.push_back(below.back());
   }
 }

@@ -55,8 +55,6 @@ class StepRunner {
   void check_result(const ChildRunResult& result, std::string_view subject) const;
   std::string snapshot_of(const dockerfile::Mount& mount);
   [[nodiscard]] BuildStep sandbox_for(const dockerfile::Run& step, const LayerIds& layers) const;
-  std::string scratch_mount(const dockerfile::Mount& mount, const std::string& snapshot,
-                            std::vector<std::string>& scratch);
   ChildRunResult run_with_mounts(const dockerfile::Run& step, const LayerIds& layers,
                                  const LayerIds& snapshots, const image::Layer& layer);
   void run(const dockerfile::Run& step, LayerIds& layers);
