@@ -120,6 +120,7 @@ bench: all
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
+	$(ENGINES) $(PYTHON) bench/builds.py
 	$(PYTHON) bench/machines.py
 	@$(NEED) e2e
 	@scripts/need-web.sh all

@@ -8,8 +8,8 @@ readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 say() { echo "need-packages: $*" >&2; }
 
-# Debian 12's default Boost is too old, and its docker.io includes the client.
-boost=libboost-dev docker_client=docker-cli:docker
+# Debian 12's default Boost is too old, and its docker.io includes the client and BuildKit.
+boost=libboost-dev docker_client="docker-cli:docker docker-buildx"
 if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev docker_client=docker.io:docker; fi
 
 readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel

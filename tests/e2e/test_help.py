@@ -36,6 +36,8 @@ def test_every_command_has_help_with_an_example_that_parses(user):
     [
         ("ch|", ["checkpoint"]),
         ("image i|", ["import"]),
+        ("image build |", "directories"),
+        ("image build -f |", "files"),
         ("diff --na|", ["--name-status"]),
         ("run --backend doc|", ["docker"]),
         ("run --risk=h|", ["--risk=high"]),
