@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <string>
 
 namespace cordon {
 inline namespace base {
@@ -25,6 +26,9 @@ inline int64_t wall_clock_now() {
   clock_gettime(CLOCK_REALTIME, &now);
   return nanoseconds(now);
 }
+
+// As in 2027-01-02T03:04:05.678Z.
+std::string utc_text(int64_t time);
 
 }  // namespace base
 }  // namespace cordon

@@ -66,6 +66,7 @@ std::string step_heading(const ops::BuildStepReport& step) {
 void show_build_progress(ops::BuildRequest& request, bool pulls_without_asking) {
   const auto output = std::make_shared<StepOutput>();
   const bool is_off = request.policy.network.mode == policy::NetworkMode::none;
+  request.shows_pulls = isatty(STDERR_FILENO) == 1 && !is_quiet();
   request.confirm_pull = [pulls_without_asking](const std::vector<std::string>& images) {
     if (pulls_without_asking || !can_ask()) return pulls_without_asking;
     for (const std::string& image : images) print_error("the build needs the image " + image);
@@ -75,7 +76,7 @@ void show_build_progress(ops::BuildRequest& request, bool pulls_without_asking) 
   request.on_output = [output](std::string_view bytes) { output->add(bytes); };
   request.on_incidents = [output, is_off](const supervisor::Incidents& incidents) {
     output->finish();
-    summarise_network(incidents, is_off);
+    summarise_network(incidents, is_off, "");
   };
   request.notify = print_notice;
 }

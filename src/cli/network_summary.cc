@@ -84,8 +84,8 @@ std::vector<std::string> list_incidents(const supervisor::Incidents& incidents,
     if (!remedy.empty() && std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);
   }
   if (incidents.list.size() > kMaxShown) {
-    print_notice(fmt::format("and {}{} more, which {} lists", incidents.has_more ? "over " : "",
-                             incidents.list.size() - kMaxShown, lister));
+    print_notice(fmt::format("and {}{} more{}", incidents.has_more ? "over " : "",
+                             incidents.list.size() - kMaxShown, lister.empty() ? "" : fmt::format(", which {} lists", lister)));
   }
   return remedies;
 }
@@ -120,13 +120,14 @@ void summarise_live_network(const supervisor::Incidents& incidents, const std::s
   }
 }
 
-void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off) {
+void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off,
+ std::string_view lister) {
   if (incidents.gateway_failure)
     print_error("the gateway died, and the network was closed from then on: " +
                 *incidents.gateway_failure);
   for (const protocol::Incident& each : incidents.cut)
     print_error(fmt::format("reset {}: {}", each.subject(), each.why.reason));
-  std::vector<std::string> remedies = list_incidents(incidents, "--report");
+  std::vector<std::string> remedies = list_incidents(incidents, lister);
   if (!remedies.empty() && is_switched_off) remedies.emplace_back("--network allowlist");
   if (!remedies.empty())
     print_notice("if you want to allow that, add: " + join_strings(remedies, " "));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,7 +21,9 @@ std::string host_side_of(const policy::Publication& publication);
 std::string proxy_address(const std::string& url);
 
 // `is_switched_off` means that --network none was set, which would override the suggested options.
-void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off);
+// `lister` is the option that lists all incidents, if the command has one.
+void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off,
+                       std::string_view lister = "--report");
 
 // Names the --cache of each of the project's tools whose registry could not be reached.
 void suggest_caches(const supervisor::Incidents& incidents, const plan::Plan& plan);

@@ -1,9 +1,10 @@
 #include "ops/build.h"
 
 #include <algorithm>
-#include <ctime>
+#include <span>
 
 #include "base/text.h"
+#include "base/wall_clock.h"
 #include "dockerfile/recipe.h"
 #include "ops/build/bases.h"
 #include "ops/build/step_runner.h"
@@ -91,16 +92,6 @@ dockerfile::Recipe prepare_recipe(const BuildRequest& request, const dockerfile:
   return dockerfile::make_recipe(file, options);
 }
 
-// A layer's time stands for the image's, so that a build from the cache gives the same image.
-std::string creation_time_of(const image::Layer& layer) {
-  const time_t seconds =
-      stat_entry(kCurrentDirectory, layer.directory).value_or(Stat{}).st_mtim.tv_sec;
-  tm parts{};
-  gmtime_r(&seconds, &parts);
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", parts.tm_year + 1900, parts.tm_mon + 1,
-                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec);
-}
-
 class ImageBuilder {
  public:
   ImageBuilder(const BuildRequest& request, std::string file, const dockerfile::Recipe& recipe,
@@ -158,8 +149,10 @@ class ImageBuilder {
     }
     if (report.is_cached) request_.on_step(report);
     announce_screening();
-    for (const image::Layer& layer : cache_.layers({layers.begin() + count_before, layers.end()}))
-      history_.back().push_back({{"created", creation_time_of(layer)}, {"created_by", step.text}});
+    // A layer's time stands for the image's, so that a build from the cache gives the same image.
+    for (const std::string& layer : std::span(layers).subspan(count_before))
+      history_.back().push_back(
+          {{"created", utc_text(cache_.time_of(layer))}, {"created_by", step.text}});
     cache_.save_if_worthwhile();
     report.seconds = std::chrono::duration<double>(Clock::now() - start).count();
     reports.push_back(std::move(report));

@@ -39,6 +39,7 @@ struct BuildRequest {
   policy::ImageName name;
   bool uses_cache = true;
   bool pulls_always = false;  // fetch each base image anew, without asking
+  bool shows_pulls = false;   // skopeo then draws its progress on the standard error
 
   // Both as `plan::load_policy` gives them. RUN steps get the policy's network, secrets and limits,
   // and its `hide` and `show` apply to the context. Its other settings are not used.

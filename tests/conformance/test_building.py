@@ -35,7 +35,8 @@ def registry(anyone):
     with ExitStack() as servers:
         for prefix in ([], BESIDE_DOCKER):
             command = [*prefix, "docker-registry", "serve", path]
-            server = servers.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            servers.enter_context(server)
             servers.callback(server.kill)
             ping = [*prefix, "curl", "-sf", "--noproxy", "*", f"http://{place}/v2/"]
             wait_until(lambda: subprocess.run(ping, capture_output=True).returncode == 0)
@@ -79,9 +80,10 @@ def test_the_image_is_the_same_as_dockers(anyone, registry, shape):
     theirs = read_image(box.home / "docker.tar")
 
     assert settings_of(ours[0]) == settings_of(theirs[0])
-    differing = {
-        path: [str(side[1].get(path))[:200] for side in (ours, theirs)]
+    differing = [
+        f"{path}: {ours[1].get(path)!s:.200}, and Docker has {theirs[1].get(path)!s:.200}"
         for path in sorted({*ours[1], *theirs[1]})
         if ours[1].get(path) != theirs[1].get(path)
-    }
-    assert differing == {} and len(ours[1]) > 8
+    ]
+    assert not differing, "\n".join(differing)
+    assert len(ours[1]) > 8

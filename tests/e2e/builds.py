@@ -36,7 +36,11 @@ def read_image(path):
     for name, (info, content) in entries.items():
         if info.issym() or info.islnk():
             content = info.linkname if info.issym() else entries[info.linkname][1]
-        files[name] = (f"{0o777 if info.issym() else info.mode:o} {info.uid}:{info.gid}", content)
+        mode = 0o777 if info.issym() else info.mode & 0o7777
+        files[name] = (f"{mode:o} {info.uid}:{info.gid}", content)
+    for name in list(files):
+        while name := name.rpartition("/")[0]:
+            files.setdefault(name, ("755 0:0", None))
     return configuration, files
 
 
@@ -54,4 +58,4 @@ def built(box, text, *flags, under="app"):
 
 def contents(box, text, *flags):
     files = built(box, text, *flags).items()
-    return {path: data.decode() for path, (_, data) in files if isinstance(data, bytes)}
+    return {path: data.decode("latin-1") for path, (_, data) in files if isinstance(data, bytes)}

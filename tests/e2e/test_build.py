@@ -9,6 +9,7 @@ import pytest
 from box import descendants, process_state, wait_until
 from builds import build, built, contents, exported, import_base, steps_run
 from images import directory, file, link, tar
+from subordinate import lent_ids
 
 FILE, DIRECTORY = "644 0:0", ("755 0:0", None)
 
@@ -55,6 +56,41 @@ RUN echo $(id -u):$(id -g) $HOME > user"""
     assert files["root"] == (FILE, b"0 /root /app 1\n")
     assert files["own"] == ("755 1500:1600", None)
     assert files["own/user"] == ("644 1500:1600", b"1500:1600 /home/builder\n")
+
+
+OWNERS = """WORKDIR /app
+RUN mkdir data && chown builder:staff data && chmod 2775 data && echo x > locked && chmod 0 locked
+COPY --chown=builder a.txt own/
+USER builder
+RUN touch data/new && echo more >> own/a.txt
+USER root
+RUN chown 7 data/new && ln -s x link && chown -h 8:9 link"""
+
+
+def assert_owners(files):
+    assert {path: attributes for path, (attributes, _) in files.items()} == {
+        "data": "2775 1500:50",
+        "data/new": "644 7:50",
+        "locked": "0 0:0",
+        "own": "755 1500:1600",
+        "own/a.txt": "644 1500:1600",
+        "link": "777 8:9",
+    }
+
+
+@pytest.mark.uid_matters
+def test_owners_last_between_steps_with_one_id(box):
+    assert_owners(built(box, OWNERS))
+
+
+@pytest.mark.uid_matters
+def test_with_subordinate_ids_a_user_has_only_its_own_rights(box, internet):
+    with lent_ids(internet, box):
+        assert_owners(built(box, OWNERS))
+        for command in ("touch /etc/new", "cat locked"):
+            assert "Permission denied" in build(box, f"{OWNERS}\nUSER builder\nRUN {command}").err
+        text = "USER builder\nRUN --mount=type=cache,target=/c,uid=1500 touch /c/f; id -G # {}"
+        assert all("| 1600 50\n" in build(box, text.format(n)).err for n in (1, 2))
 
 
 def test_copy_places_files_directories_and_matches(box):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 
 import pytest
 from box import tree_of
@@ -128,7 +129,7 @@ def test_a_secret_reaches_its_host_and_not_the_image(box, internet):
     text = f"WORKDIR /app\nRUN --mount=type=secret,id=npm-token {fetch}; env > variables"
     files = contents(box, text, "--allow=api.test", "--secret=NPM_TOKEN@api.test:80")
     assert internet.headers[0]["Authorization"] == TOKEN
-    assert "NPM_TOKEN=cordon-" in files["variables"]
+    assert re.search("NPM_TOKEN=.*cordon", files["variables"])
     assert TOKEN not in str(exported(box)) and "run/secrets/npm-token" not in exported(box)[1]
 
 

@@ -171,7 +171,7 @@ TEST(DockerfileRecipe, ArgumentsHaveScopes) {
       "FROM a\nRUN x",
       options);
   EXPECT_EQ(recipe.stages.front().image, "base:1-amd64");
-  const auto& run = std::get<Run>(recipe.stages.back().steps.back().action);
+  const auto& run = std::get<dockerfile::Run>(recipe.stages.back().steps.back().action);
   Strings environment = run.environment;
   std::erase_if(environment, [](const std::string& each) { return each.starts_with("PATH="); });
   EXPECT_EQ(environment, (Strings{"BASE=1", "GIVEN=g", "OWN=g", "TAG=1", "TARGETOS=linux"}));
@@ -200,10 +200,10 @@ TEST(DockerfileRecipe, HasOnlyTheStagesThatAreNeeded) {
 }
 
 TEST(DockerfileRecipe, RunTakesThreeForms) {
-  EXPECT_EQ(last_action<Run>(R"(RUN ["a", "$B"])").command, (Strings{"a", "$B"}));
-  EXPECT_EQ(last_action<Run>("RUN <<-A\n\tone\n\tA").command.back(), "one\n");
-  EXPECT_EQ(last_action<Run>("RUN cat <<A >b\n$C\nA").command.back(), "cat <<A >b\n$C\nA");
-  const auto script = last_action<Run>("RUN <<A\n#!/bin/awk -f\nA");
+  EXPECT_EQ(last_action<dockerfile::Run>(R"(RUN ["a", "$B"])").command, (Strings{"a", "$B"}));
+  EXPECT_EQ(last_action<dockerfile::Run>("RUN <<-A\n\tone\n\tA").command.back(), "one\n");
+  EXPECT_EQ(last_action<dockerfile::Run>("RUN cat <<A >b\n$C\nA").command.back(), "cat <<A >b\n$C\nA");
+  const auto script = last_action<dockerfile::Run>("RUN <<A\n#!/bin/awk -f\nA");
   EXPECT_EQ(script.mounts.at(0).source, "#!/bin/awk -f\n");
   EXPECT_EQ(script.command.back(), script.mounts.at(0).target);
 }

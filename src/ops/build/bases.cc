@@ -89,7 +89,7 @@ void BaseImages::obtain(const std::vector<std::string>& names) {
   }
   for (const std::string& name : wanted) {
     request_.notify("pulling " + name);
-    keep(name, pull_image(policy::ImageName(without_pinned_tag(name)), {}, false));
+    keep(name, pull_image(policy::ImageName(without_pinned_tag(name)), {}, request_.shows_pulls));
   }
 }
 

@@ -50,6 +50,11 @@ std::vector<image::Layer> BuildCache::layers(const LayerIds& ids) const {
   return found;
 }
 
+int64_t BuildCache::time_of(const std::string& layer) const {
+  return nanoseconds(
+      stat_entry(kCurrentDirectory, layers_.at(layer).directory).value_or(Stat{}).st_mtim);
+}
+
 void BuildCache::save() {
   LayerIds ids;
   for (const auto& [key, id] : unsaved_) ids.push_back(id);

@@ -31,6 +31,9 @@ class BuildCache {
   std::string add(const image::Layer& finished);
   [[nodiscard]] std::vector<image::Layer> layers(const LayerIds& ids) const;
 
+  // When the layer was finished, in nanoseconds.
+  [[nodiscard]] int64_t time_of(const std::string& layer) const;
+
   // Moves the remembered layers into the store. That waits for the disk, so it is worth it only
   // when there is some work to lose.
   void save();

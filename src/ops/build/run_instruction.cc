@@ -157,8 +157,10 @@ void StepRunner::run(const dockerfile::Run& step, LayerIds& layers) {
   const std::string key = cache_.key_of(layers, description);
   const std::string restricted_key =
       cache_.key_of(layers, description + describe_network_policy(request_.policy));
-  std::optional<std::string> id = cache_.find(restricted_key);
-  if (!id) id = cache_.find(key);
+  std::optional<std::string> id = cache_.find(key);
+  if (const std::optional<std::string> restricted = cache_.find(restricted_key);
+      restricted && (!id || cache_.time_of(*restricted) > cache_.time_of(*id)))
+    id = restricted;
   if (!id) {
     if (layers.empty()) fail("the image has no files yet, so nothing can run");
     bool was_restricted = step.has_network && !has_any_network(request_.policy.network);
@@ -168,8 +170,7 @@ void StepRunner::run(const dockerfile::Run& step, LayerIds& layers) {
       was_restricted |= step.has_network &&
                         (!result.incidents.list.empty() || result.incidents.gateway_failure);
     });
-    cache_.remember(restricted_key, *id);
-    if (!was_restricted) cache_.remember(key, *id);
+    cache_.remember(was_restricted ? restricted_key : key, *id);
   }
   layers.push_back(*id);
 }
