@@ -17,6 +17,9 @@ namespace cordon::image {
 inline constexpr const char* kLayerFiles = "root";  // in a layer's directory
 inline constexpr size_t kMaxLayers = 127;           // in an image, as in Docker
 
+// In an archive that is unpacked for ADD, marks a directory that has no entry of its own.
+inline constexpr Owner kNoOwner{UINT32_MAX, UINT32_MAX};
+
 struct Attributes {
   Owner owner;
   mode_t mode = 0;  // without the file's type

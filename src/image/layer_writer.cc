@@ -57,7 +57,7 @@ Fd LayerWriter::own_directory(const std::string& path) {
     if (lower->type() != S_IFDIR) fail("/{} is not a directory", path);
     make_own_directory(place, below_.attributes(*lower), lower->status.st_mtim);
   } else {
-    make_own_directory(place, {{}, 0755}, {0, UTIME_NOW});
+    make_own_directory(place, {implied_owner, 0755}, {0, UTIME_NOW});
   }
   return open_beneath(above, place.name, kOpenDirectory);
 }

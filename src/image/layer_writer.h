@@ -45,6 +45,8 @@ class LayerWriter {
   // whiteout, or the target of a hard link, with its size.
   std::function<void(uint64_t bytes)> on_implied_entry = [](uint64_t) {};
 
+  Owner implied_owner;  // of a missing directory on the way
+
   // Nothing may be written after this.
   Layer finish();
 

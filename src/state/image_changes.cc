@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <set>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -23,9 +24,9 @@ namespace {
 using PlacedEntries = std::set<std::string, std::less<>>;
 
 // Container engines make these by themselves.
-constexpr std::array kPlacedByEngines = {
-    ".dockerenv", "dev", "etc/hostname", "etc/machine-id", "etc/mtab/", "proc", "run/.containerenv",
-    "run/host",   "sys"};
+constexpr std::array kPlacedByEngines = {".dockerenv",        "etc/hostname", "etc/machine-id", "etc/mtab/",
+                                         "run/.containerenv", "run/host",     "sys"};
+constexpr std::array kAlwaysCovered = {"/dev", "/proc", plan::kOwnDirectory};
 constexpr std::string_view kDisplaced = ".displaced";
 constexpr const char* kOwnerMark = "user.cordon.owner";
 
@@ -82,7 +83,7 @@ class UpperLayer {
 
  private:
   [[nodiscard]] bool is_cordons(const UpperEntry& entry) const {
-    if ("/" + entry.path == plan::kOwnDirectory) return true;
+    if (std::ranges::count(kAlwaysCovered, "/" + entry.path) > 0) return true;
     if (entry.type() == S_IFLNK) {
       return is_placed(entry.path + "/") ||
              is_within(try_read_link(entry.directory, entry.name).value_or("/"), plan::kOwnDirectory);
@@ -248,7 +249,6 @@ void note_placed_entries(const std::string& storage, const plan::Plan& plan) {
     covered.insert(mount.target);
     add(mount.target.substr(1) + (mount.kind == plan::Mount::Kind::link ? "/" : ""));
   }
-  for (const char* path : {"dev", "proc", "sys"}) add(path);
   if (plan.image.value().is_copy) std::ranges::for_each(kPlacedByEngines, add);
   if (placed.size() == known) return;
   std::string text;

@@ -62,14 +62,16 @@ void copy_directory(const image::Stack::Directory& from, const Stat& status, FdR
   workspace::set_metadata(directory, {status.st_mode, status.st_mtim, owner}, path);
 }
 
-// An engine mounts over these, and must find them in a root that it cannot write.
-void add_mount_points(FdRef root) {
-  make_directory(root, "etc", 0755);
+// An engine mounts over these. It cannot make them in a read-only root, and in a writable one,
+// rootless Podman would give them to a subordinate id.
+void add_mount_points(FdRef root, Owner owner) {
+  if (make_directory(root, "etc", 0755)) set_owner(root, "etc", owner);
   const Fd settings = try_open_beneath(root, "etc", O_PATH | O_DIRECTORY);
   for (const char* name : {"hosts", "hostname", "resolv.conf"}) {
     if (!settings || S_ISREG(stat_entry(settings, name).value_or(Stat{}).st_mode)) continue;
     remove_tree(settings, name);
     create_file(settings, name, "", 0644);
+    set_owner(settings, name, owner);
   }
 }
 
@@ -102,6 +104,8 @@ class Folder {
     }
     for (const image::StackEntry& entry : now.list()) {
       const std::string name(base_name(entry.path));
+      // The workload has one id, so an entry of another is a mount point of the engine's.
+      if (entry.status.st_uid != owner_) continue;
       const std::optional<image::StackEntry> old = before.find(name);
       if (entry.type() == S_IFDIR) {
         if (!old || old->type() != S_IFDIR) replace_directory(entry, lower.enter(name));
@@ -154,6 +158,7 @@ class Folder {
   const image::Stack& base_;
   FdRef upper_;
   int64_t copied_;
+  uid_t owner_ = copy_.find("/").value().status.st_uid;
   FileCopier files_;
   std::set<std::string> written_;
 };
@@ -180,8 +185,9 @@ void prepare_shared_copy(const std::vector<image::Layer>& layers, const std::str
   constexpr const char* kUnfinished = "unfinished";
   remove_tree(directory, kUnfinished);
   try {
-    copy_stack(image::Stack(layers), "", directory, kUnfinished, owner_of(stat_of(directory)));
-    add_mount_points(open_file(directory, kUnfinished, O_PATH));
+    const Owner caller = owner_of(stat_of(directory));
+    copy_stack(image::Stack(layers), "", directory, kUnfinished, caller);
+    add_mount_points(open_file(directory, kUnfinished, O_PATH), caller);
     check(syncfs(directory.get()), "flush it");
   } catch (const Error& error) {
     remove_tree(directory, kUnfinished);
@@ -200,6 +206,7 @@ void prepare_writable_copy(const std::vector<image::Layer>& layers, const std::s
   remove_tree(directory, "copy");
   try {
     copy_stack(image::Stack(layers, join(storage, "upper")), "", directory, "copy", owner);
+    add_mount_points(open_own(directory, "copy", kOpenDirectory), owner);
     create_file(directory, workspace::kCopiedMark, kWithUpperLayer, 0600);
   } catch (const Error& error) {
     remove_tree(directory, workspace::kCopiedMark);

@@ -29,8 +29,8 @@ class DirectoryMaker {
     if (Fd present = open_own(root_, path, kOpenDirectory)) return present;
     const Fd above = open(std::string(parent_of(path)));
     const std::string name(base_name(path));
-    make_directory(above, name, S_IRWXU);
     const Stat status = status_of_(path);
+    make_directory(above, name, S_IRWXU);
     made_[path] = {status.st_mode, status.st_mtim, owner_};
     return open_beneath(above, name, kOpenDirectory);
   }

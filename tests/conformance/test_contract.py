@@ -108,7 +108,7 @@ def test_a_policy_that_needs_more_is_refused_with_the_backends_that_could(box, f
 def test_an_image(box):
     layout = Layout(box).add(tar(*busybox(), file("usr/share/data", b"data\n")), env=["A=1"])
     box.cordon("image", "import", layout, "test").ok()
-    shared = tree_of(box.state / "images")
+    shared = tree_of(box.state / "images/layers")
     script = "cat /usr/share/data; echo $A; test ! -e /usr/bin/git; rm a.txt"
     assert box.run(script, "--image", "test").ok() == "data\n1\n"
     as_root = ("--image", "test", "--user", "root")
@@ -120,7 +120,7 @@ def test_an_image(box):
     )
     assert box.run("cat /usr/share/data", "--image", "test").ok() == "new\n"
     assert box.run("cat /usr/share/data", *as_root, "--rm").ok() == "data\n"
-    assert box.changes() == ["D\ta.txt", "A\tmade"] and tree_of(box.state / "images") == shared
+    assert box.changes() == ["D\ta.txt", "A\tmade"] and tree_of(box.state / "images/layers") == shared
     box.cordon("rm", "--force", ".").ok()
 
 

@@ -23,8 +23,8 @@ def file(name, content=b"", **fields):
     return entry(name, content, **fields)
 
 
-def directory(name, mode=0o755):
-    return entry(name, kind=tarfile.DIRTYPE, mode=mode)
+def directory(name, mode=0o755, **fields):
+    return entry(name, kind=tarfile.DIRTYPE, mode=mode, **fields)
 
 
 def link(name, target, kind=tarfile.SYMTYPE):
@@ -56,6 +56,54 @@ def import_busybox(box):
     """Returns the options that run on it."""
     box.cordon("image", "import", Layout(box).add(tar(*busybox())), "test").ok()
     return ("--image", "test")
+
+
+def read_archive(path):
+    """The configuration and the layers of what `image export` or `docker save` wrote.
+
+    A layer has a header and the content for each path.
+    """
+    with tarfile.open(path) as archive:
+        (manifest,) = json.load(archive.extractfile("manifest.json"))
+        layers = []
+        for name in manifest["Layers"]:
+            with tarfile.open(fileobj=archive.extractfile(name)) as layer:
+                layers.append(
+                    {
+                        info.name: (info, layer.extractfile(info).read() if info.isreg() else None)
+                        for info in layer
+                    }
+                )
+        return json.load(archive.extractfile(manifest["Config"])), layers
+
+
+def flatten(layers):
+    files = {}
+
+    def remove(prefix):
+        for name in [name for name in files if (name + "/").startswith(prefix)]:
+            del files[name]
+
+    for layer in layers:
+        for name, (info, _) in layer.items():
+            parent, slash, own = name.rpartition("/")
+            if own == ".wh..wh..opq":
+                remove(parent + slash)
+            elif own.startswith(".wh."):
+                remove(f"{parent}{slash}{own[4:]}/")
+            elif not info.isdir() and name in files:
+                remove(name + "/")
+        files |= {name: each for name, each in layer.items() if "/.wh." not in "/" + name}
+    return files
+
+
+def exported_layers(box, name="test"):
+    box.cordon("image", "export", name, box.outside / "exported.tar").ok()
+    return read_archive(box.outside / "exported.tar")[1]
+
+
+def exported(box, name="test"):
+    return flatten(exported_layers(box, name))
 
 
 def digest(data):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from box import tree_of, wait_until
-from images import Layout, busybox, configuration, entry, file, directory, link, tar
+from images import Layout, busybox, configuration, entry, exported, file, directory, link, tar
 
 
 def listed(box):
@@ -19,8 +19,9 @@ def listed(box):
     }
 
 
-def root_of(box, name="test:latest"):
-    return box.state / "images/roots" / listed(box)[name] / "root"
+def only_layer(box):
+    (root,) = box.state.glob("images/layers/*/root")
+    return root
 
 
 def take(box, source, *flags, **options):
@@ -64,11 +65,11 @@ def test_whiteouts_remove_only_what_is_beneath(user):
     below = [file(name) for name in ("a/old", "a/both/old", "b/old", "c/old", "d", "e/old")]
     above = [file("a/both/new"), file("a/.wh..wh..opq"), file("a/new"), file(".wh.b")]
     above += [file("c"), directory("d"), file("e/new"), file("e/.wh.new"), file(".wh.never")]
-    take(user, Layout(user).add(tar(*below), tar(*above))).ok()
-    names = "a a/both a/both/new a/new c d e e/new e/old"
-    assert (
-        sorted(tree_of(root_of(user), ["etc"])) == names.split() and (root_of(user) / "d").is_dir()
-    )
+    take(user, Layout(user).add(tar(*busybox()), tar(*below), tar(*above))).ok()
+    names = "a a/both a/both/new a/new c d e e/new e/old".split()
+    script = "cd /; test -d d -a ! -e b && find a c d e | sort"
+    assert user.run(script, "--image", "test").ok().split() == names
+    assert sorted(name for name in exported(user) if name[0] in "abcde" and name[1:2] in "/") == names
 
 
 @pytest.mark.uid_matters
@@ -78,8 +79,8 @@ def test_nothing_privileged_or_unreadable_is_stored(box):
     entries += [file("locked/shadow", b"x", mode=0), link("same", "su", tarfile.LNKTYPE)]
     entries += [entry("null", kind=tarfile.CHRTYPE), link("also", "null", tarfile.LNKTYPE)]
     take(box, tar(*entries)).ok()
-    root = root_of(box)
-    modes = {name: mode for name, (mode, _) in tree_of(root, ["etc"]).items()}
+    root = only_layer(box)
+    modes = {name: mode for name, (mode, _) in tree_of(root).items()}
     assert modes == {
         "su": "0o100755",
         "same": "0o100755",
@@ -188,7 +189,7 @@ def test_a_tag_and_the_platform_choose_among_several(user):
     layout.tag(layout.blob(json.dumps({"manifests": variants}).encode(), "index.v1+json"), "two")
     take(user, layout.path).refused("--tag", "one, two")
     take(user, layout.path, "--tag", "two").ok()
-    assert list(tree_of(root_of(user), ["etc"])) == ["amd64"]
+    assert os.listdir(only_layer(user)) == ["amd64"]
 
 
 def test_it_is_unpacked_once_whatever_its_names(box):
@@ -224,7 +225,7 @@ def test_a_killed_import_leaves_no_image_and_is_swept_up(user):
     with user.start([user.program, "image", "import", "-", "test"]) as killed:
         killed.stdin.write(tar(file("a", os.urandom(2 << 20)))[:-20000])
         killed.stdin.flush()
-        wait_until(lambda: list(user.state.glob("images/drafts/*/image/root/a")))
+        wait_until(lambda: list(user.state.glob("images/drafts/*/layers/*/root/a")))
         killed.kill()
     assert listed(user) == {}
     wait_until(

@@ -5,43 +5,26 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from box import UNUSED_ID, descendants, process_state, wait_until
+from box import descendants, process_state, wait_until
 from images import Layout, busybox, file, directory, tar
+from subordinate import FIRST, lend, lent_ids
 from test_running_images import with_libraries
 from test_turns import agent, files, history, turn
 
 pytestmark = pytest.mark.uid_matters
 
-FIRST = 1_910_000_000
 ROOT = ("--image", "test", "--user", "root")
 LOCKED = "mkdir {0}; echo x > {0}/f; chmod 700 {0}; chmod 600 {0}/f; chown -R 1500:1600 {0}"
 
 
-def lend(first):
-    for name in ("subuid", "subgid"):
-        lines = [f"{who}:{first}:65536\n" for who in ("root", "tester") if first]
-        Path("/etc", name).write_text("".join(lines))
-
-
 @pytest.fixture(autouse=True)
 def subordinate_ids(internet, box):
-    """The tables are in a layer over /etc that only this process's mounts have."""
-    upper, work = box.root / "etc-upper", box.root / "etc-work"
-    (upper / "cordon").mkdir(parents=True)
-    work.mkdir()
-    (upper / "resolv.conf").write_text((internet.directory / "resolv.conf").read_text())
-    options = f"lowerdir=/etc,upperdir={upper},workdir={work}"
-    subprocess.run(["mount", "-t", "overlay", "-o", options, "none", "/etc"], check=True)
-    with open("/etc/passwd", "a") as accounts:
-        accounts.write(f"tester:x:{UNUSED_ID}:{UNUSED_ID}::/nonexistent:/bin/sh\n")
-    lend(FIRST)
     groups = file("etc/group", b"root:x:0:\nbuilder:x:1600:\n")
     layers = tar(*busybox(), groups, directory("srv"), file("usr/share/tool/data"))
     tools = tar(*with_libraries("/usr/sbin/groupadd"))
     box.cordon("image", "import", Layout(box).add(layers, tools), "test").ok()
-    yield
-    box.cordon("stop", "--all", "--grace", "0")
-    subprocess.run(["umount", "-l", "/etc"], check=True)
+    with lent_ids(internet, box):
+        yield
 
 
 def subordinate_files(box):

@@ -71,6 +71,7 @@ void run_unpack(const std::vector<std::string>& arguments, Reporter& reporter) {
   const Layer layer{"", arguments.at(1)};
   confine("", layer.directory);
   LayerWriter writer({}, layer);
+  writer.implied_owner = kNoOwner;
   SizeBudget files(limit_in(arguments.at(2)));
   SizeBudget archives = files;
   LayerUnpacker unpacker(writer, files);
