@@ -312,7 +312,7 @@ std::string compile_no_chown() {
 std::string compile_emulated_root() {
   constexpr uint32_t kZero = SCMP_ACT_ERRNO(0);
   Filter filter(kAllow);
-  filter.add(kZero, "getuid geteuid getgid getegid");
+  filter.add(kZero, "getuid geteuid getgid getegid setgroups");
   constexpr std::array<std::string_view, 3> kSetCalls = {"setuid setgid", "setreuid setregid",
                                                          "setresuid setresgid"};
   // Each argument is 0, or -1 for an id that stays.

@@ -41,7 +41,8 @@ std::optional<std::string> find_limiting_cgroup(std::string directory, const cha
 
 const char* type_of(const plan::Mount& mount) {
   using enum plan::Mount::Kind;
-  if (mount.kind == overlay || mount.kind == image || mount.is_layered || mount.private_layer)
+  if (mount.kind == overlay || mount.kind == image || mount.kind == image_part ||
+      mount.is_layered || mount.private_layer)
     return "overlay";
   if (mount.kind == processes) return "proc";
   if (mount.kind == terminals) return "devpts";

@@ -51,7 +51,7 @@ FilterProgram reader_program();
 FilterProgram ownerless_program();
 
 // An additional filter for `sudo` in a sandbox with one id. The calls that return an id give 0, and
-// those that set an id to 0 succeed and do nothing.
+// setgroups and those that set an id to 0 succeed and do nothing.
 FilterProgram emulated_root_program();
 // Goes with that filter where the guest does not intercept chown: every chown succeeds and does
 // nothing.

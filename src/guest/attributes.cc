@@ -20,27 +20,6 @@ using Form = confine::AttributeCall::Form;
 
 constexpr size_t kMaxValue = 64 << 10;
 
-// Opens the call's target with O_PATH, so that the same file is checked and changed even if the
-// caller swaps the path meanwhile.
-Fd open_target(const SeccompNotification& call, const confine::AttributeCall& form) {
-  const bool has_directory = form.form == Form::directory_and_path;
-  const int first = has_directory || form.form == Form::descriptor
-                        ? static_cast<int>(call.arguments[0])
-                        : AT_FDCWD;
-  const uint64_t flags = form.flags != 0 ? call.arguments.at(form.flags) : 0;
-  const uint64_t name =
-      form.form == Form::descriptor ? 0 : call.arguments.at(has_directory ? 1 : 0);
-  const std::string path = name != 0 ? read_caller_text(call, name) : "";
-  if (name != 0 && path.empty() && (flags & AT_EMPTY_PATH) == 0) throw Error("no path", ENOENT);
-  if (name == 0 && first < 0) throw Error("no file", EBADF);
-  const std::string own = as_seen_by(call, path);
-  const std::string start = proc_fd_path(call, first);
-  if (path.empty()) return open_file(kCurrentDirectory, start, O_PATH);
-  const bool follows = form.form != Form::link && (flags & AT_SYMLINK_NOFOLLOW) == 0;
-  const Fd directory = own.starts_with('/') ? Fd() : open_file(kCurrentDirectory, start, O_PATH);
-  return open_file(directory, own, O_PATH | (follows ? 0 : O_NOFOLLOW));
-}
-
 bool may_change(FdRef file, const WritablePaths& writable) {
   const std::string path = read_link(kCurrentDirectory, path_of(file));
   const bool is_in_memory = path.starts_with("/memfd:") && stat_of(file).st_nlink == 0;
@@ -107,13 +86,32 @@ int perform(const SeccompNotification& call, const confine::AttributeCall& form,
 
 }  // namespace
 
+Fd open_call_target(const SeccompNotification& call, const confine::AttributeCall& form) {
+  const bool has_directory = form.form == Form::directory_and_path;
+  const int first = has_directory || form.form == Form::descriptor
+                        ? static_cast<int>(call.arguments[0])
+                        : AT_FDCWD;
+  const uint64_t flags = form.flags != 0 ? call.arguments.at(form.flags) : 0;
+  const uint64_t name =
+      form.form == Form::descriptor ? 0 : call.arguments.at(has_directory ? 1 : 0);
+  const std::string path = name != 0 ? read_caller_text(call, name) : "";
+  if (name != 0 && path.empty() && (flags & AT_EMPTY_PATH) == 0) throw Error("no path", ENOENT);
+  if (name == 0 && first < 0) throw Error("no file", EBADF);
+  const std::string own = as_seen_by(call, path);
+  const std::string start = proc_fd_path(call, first);
+  if (path.empty()) return open_file(kCurrentDirectory, start, O_PATH);
+  const bool follows = form.form != Form::link && (flags & AT_SYMLINK_NOFOLLOW) == 0;
+  const Fd directory = own.starts_with('/') ? Fd() : open_file(kCurrentDirectory, start, O_PATH);
+  return open_file(directory, own, O_PATH | (follows ? 0 : O_NOFOLLOW));
+}
+
 std::optional<int> change_attribute(const SeccompNotification& call,
                                     const WritablePaths& writable) noexcept {
   const auto* form =
       std::ranges::find(confine::kAttributeCalls, call.number, &confine::AttributeCall::number);
   if (form == confine::kAttributeCalls.end()) return std::nullopt;
   try {
-    const Fd file = open_target(call, *form);
+    const Fd file = open_call_target(call, *form);
     if (form->change == Change::get_extended || form->change == Change::list_extended)
       return -static_cast<int>(read_extended(call, form->change, file));
     if (!may_change(file, writable)) return EACCES;

@@ -8,11 +8,16 @@
 #include <string>
 
 #include "base/path.h"
+#include "confine/attribute_calls.h"
 #include "sys/seccomp.h"
 
 namespace cordon::guest {
 
 using WritablePaths = std::set<std::string, PathOrder>;
+
+// Opens the call's target with O_PATH, so that the same file is checked and changed even if the
+// caller swaps the path meanwhile.
+Fd open_call_target(const SeccompNotification& call, const confine::AttributeCall& form);
 
 // Returns an errno, or the negated return value on success. Returns nullopt if `call` is not an
 // attribute call.

@@ -9,6 +9,7 @@
 
 #include "base/codec.h"
 #include "base/error.h"
+#include "guest/chowns.h"
 #include "guest/process_tree.h"
 #include "guest/renames.h"
 #include "guest/session_leader.h"
@@ -126,6 +127,8 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
     error = change_attribute(*call, *options_.writable);
   } else if (options_.checks_open_files && changes_stale_file(*call)) {
     error = ESTALE;
+  } else if (is_recorded_chown(*call)) {
+    error = record_chown(*call);
   } else if (call->number == SYS_inotify_add_watch) {
     host_events_.keep_watched_directory(*call);
   } else if (call->number == SYS_connect) {
@@ -235,6 +238,7 @@ void Guest::handle(message::Spawn request) {
   }
   Command& command = commands_[request.command];
   command.ends_sandbox = request.ends_sandbox;
+  command.keeps_output = request.keeps_output;
   message::SpawnFailed failure{request.command};
   // Take the passed descriptors first; otherwise a failure would leave them queued for the next
   // command.
@@ -483,7 +487,7 @@ void Guest::finish(protocol::CommandId id, bool killed_with_sandbox) {
   if (command.terminal.slave) kill(-group, SIGHUP);
   // After a Shutdown, the other processes are not killed here, because they get time to exit.
   if (command.ends_sandbox && !std::exchange(is_ending_, true)) kill_all();
-  close_streams(id);
+  command.keeps_output && !is_ending_ ? close_input(id) : close_streams(id);
   message::Exited report{.command = id, .killed_with_sandbox = killed_with_sandbox};
   if (WIFSIGNALED(status)) {
     report.signal = WTERMSIG(status);

@@ -50,6 +50,7 @@ class Guest {
     Fd input;  // the read end of a streamed stdin, to measure how much is unread
     uint64_t input_written = 0;
     bool ends_sandbox = false;
+    bool keeps_output = false;
     std::vector<Fd> output_pipes;  // write ends of outputs that bypass the channel
 
     // These are set once the command has exited, while its leftover processes finish their output.

@@ -17,6 +17,7 @@
 #include "guest/process_tree.h"
 #include "guest/relay.h"
 #include "guest/sftp.h"
+#include "guest/sudo.h"
 #include "protocol/ssh_work.h"
 #include "sys/capabilities.h"
 #include "sys/files.h"
@@ -98,6 +99,7 @@ void serve(std::string_view how, bool needs_subreaper) {
 int main(int argc, char** argv) {
   using namespace cordon;
   using namespace cordon::guest;
+  if (argc > 0 && base_name(argv[0]) == "sudo") return run_sudo({argv + 1, argv + argc});
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (is_file_operation(first)) return run_file_operation({argv + 1, argv + argc});
   if (first == protocol::kGuestHookArgument) return run_hook(argc > 2 ? argv[2] : "");

@@ -10,9 +10,12 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "guest/chowns.h"
 #include "guest/directory_users.h"
 #include "guest/pause.h"
 #include "sys/files.h"
+#include "sys/mount.h"
+#include "sys/recorded_owner.h"
 #include "sys/tree.h"
 
 namespace cordon::guest {
@@ -45,12 +48,6 @@ Entry locate(const SeccompNotification& call, const Argument& argument) {
 long move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name) {
   return syscall(SYS_renameat2, from.get(), name.c_str(), to.get(), new_name.c_str(), 0,
                  kBypassListener);
-}
-
-uint64_t mount_of(FdRef fd) {
-  struct statx status {};
-  check(statx(fd.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "examine a directory");
-  return status.stx_mnt_id;
 }
 
 void rebuild(FdRef parent, const std::string& name, int depth);
@@ -86,7 +83,7 @@ std::string make_spare_directory(FdRef parent, const std::string& original) {
 void rebuild(FdRef parent, const std::string& name, int depth) {
   check_depth(depth, name);
   const Fd handle = open_beneath(parent, name, O_PATH | O_DIRECTORY);
-  if (mount_of(handle) != mount_of(parent)) fail("{} is a mount point", name);
+  if (mount_id_of(handle) != mount_id_of(parent)) fail("{} is a mount point", name);
   const Stat status = stat_of(handle);
   set_mode(handle, status.st_mode | S_IRWXU, name);
   const Fd old_directory = open_file(handle, ".", kOpenDirectory);
@@ -98,6 +95,7 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
     set_mode(directory, status.st_mode, name);
   };
   try {
+    copy_recorded_owners(old_directory, new_directory);
     move_content(old_directory, new_directory, depth);
     check(move_entry(parent, spare, parent, name), "replace {}", name);
   } catch (const Error&) {
@@ -107,7 +105,7 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
     throw;
   }
   // The owner can differ only in a sandbox with subordinate ids.
-  [[maybe_unused]] const int tried = fchown(new_directory.get(), status.st_uid, status.st_gid);
+  chown_past_listener(new_directory, status.st_uid, status.st_gid);
   restore(new_directory);
 }
 
@@ -138,7 +136,7 @@ int errno_for_target(const Entry& target, uint64_t flags) {
 bool needs_rebuild(const Entry& entry, const Entry& destination) {
   const bool stays = destination.name == entry.name &&
                      stat_of(destination.directory).st_ino == stat_of(entry.directory).st_ino;
-  return !stays && mount_of(destination.directory) == mount_of(entry.directory) &&
+  return !stays && mount_id_of(destination.directory) == mount_id_of(entry.directory) &&
          rename_gives_exdev(entry);
 }
 

@@ -101,8 +101,8 @@ class Side {
     sandbox_ = Sandbox::open(*end.sandbox, [](const std::string&) {});
     if (!sandbox_) fail("this workspace has no default sandbox yet; `cordon create` makes it");
     live_ = reach_or_start(*sandbox_);
-    path_ =
-        plan::absolute_path(path_, live_->workdir(place.current_directory), place.caller.home.path);
+    path_ = plan::absolute_path(path_, live_->workdir(place.current_directory),
+                                path_.starts_with('~') ? live_->places().home : "");
     if (live_->is_for_copy() && !is_kept(normalize(path_), place)) {
       fail(
           "{} is not running, and keeps only its workspace, its home and an image's files; start "
@@ -147,7 +147,8 @@ class Side {
 
  private:
   [[nodiscard]] bool is_kept(const std::string& path, const plan::Place& place) const {
-    if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path))
+    if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path) ||
+        is_within(path, live_->places().home))
       return true;
     const bool is_temporary =
         is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");

@@ -43,7 +43,7 @@ void deduct_used_limits(const fork_request::Start& fork_request, runtime::RunReq
   *limits.disk -= added;
 }
 
-protocol::Started describe(const plan::Plan& plan, const plan::Place& place, uint64_t stored) {
+protocol::Started describe(const plan::Plan& plan, uint64_t stored) {
   const auto variable = [&](const char* name) {
     const auto found = std::ranges::find(plan.environment, name, &policy::Variable::name);
     return found == plan.environment.end() ? "" : found->value.value_or("");
@@ -54,7 +54,7 @@ protocol::Started describe(const plan::Plan& plan, const plan::Place& place, uin
           plan.workspace,
           plan.workdir,
           plan.has_fixed_workdir,
-          place.caller.home.path,
+          plan.home_inside,
           plan.inside.uid == 0 ? "root" : variable("USER"),
           plan.limits.memory.value_or(plan::Limit()).value,
           plan.limits.cpus.value_or(plan::Limit()).value,
@@ -128,9 +128,7 @@ class RequestHandler {
     runtime::RunRequest request = request_for(fork_request.policy, fork_request.name);
     if (!fork_request.name.empty()) runtime::continue_on_kept_image(request, {.is_restart = true});
     deduct_used_limits(fork_request, request);
-    request.on_live = [&](const plan::Plan& plan) {
-      answer(describe(plan, request.place.value(), fork_request.stored));
-    };
+    request.on_live = [&](const plan::Plan& plan) { answer(describe(plan, fork_request.stored)); };
     const auto ignore = [](const auto&) {};
     runtime::supervise_sandbox(request, ignore, ignore, ignore);
   }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/home_view.h"
 #include "policy/placeholder.h"
 
 namespace cordon::plan {
@@ -58,10 +59,9 @@ void add_image_variables(const Facts& facts,
 
 void plan_environment(const policy::Policy& policy, const Facts& facts,
                       const WorkloadUser& workload_user, Plan& plan) {
-  const Caller& caller = facts.place.caller;
   std::map<std::string, std::optional<std::string>> values = {
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-      {"HOME", caller.home_as_named},
+      {"HOME", home_as_named(facts)},
       {"USER", workload_user.name},
       {"LOGNAME", workload_user.name},
       {"PWD", plan.workdir},

@@ -142,7 +142,7 @@ void add_git_settings(const policy::Policy& policy, const Facts& facts, MountTre
   std::ranges::copy(facts.git.notices, std::back_inserter(plan.notices));
   add_git_hooks(facts, tree);
   const std::string config_file = GitConfigWriter(facts, tree).write();
-  const std::string in_home = join(facts.place.caller.home.path, ".gitconfig");
+  const std::string in_home = join(plan.home_inside, ".gitconfig");
   if (!tree.mounts().contains(in_home)) {
     tree.add_seed(in_home, fmt::format("[include]\n\tpath = {}\n", config_file), "git's settings");
   } else if (tree.has_mounts() && !plan.git.calls_directory.empty()) {

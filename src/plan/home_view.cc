@@ -1,6 +1,9 @@
 #include "plan/home_view.h"
 
 #include <algorithm>
+#include <array>
+
+#include "base/text.h"
 
 namespace cordon::plan {
 
@@ -20,24 +23,101 @@ HomePlan plan_home_contents(const policy::Policy& policy, const Facts& facts) {
   return home;
 }
 
+constexpr auto kNeverInHome =
+    std::to_array<std::string_view>({"/dev", "/etc", "/proc", "/run", "/sys", "/tmp", "/var/tmp"});
+// Accounts of the system have these as their homes.
+constexpr auto kProgramDirectories =
+    std::to_array<std::string_view>({"bin", "sbin", "lib", "lib64", "usr", "local", "share"});
+
+// Whether the host writes to the private home at `path`, or above or beneath it.
+bool is_written_by_host(const HomePlan& home, std::string_view path) {
+  const auto meets = [&](std::string_view other) {
+    if (other.find_first_of("*?[") != std::string_view::npos) other = parent_of(other);
+    return !other.empty() && (is_within(other, path) || is_within(path, other));
+  };
+  return std::ranges::any_of(home.imports, meets, &Import::target) ||
+         std::ranges::any_of(home.settings, meets, &policy::ImportedSettings::path) ||
+         std::ranges::any_of(home.login_files, meets, &policy::HomeFile::path) ||
+         std::ranges::any_of(home.files, [&](const auto& file) { return meets(file.first); });
+}
+
+bool has_mount_within(const MountTree& tree, const std::string& path) {
+  const auto next = tree.mounts().lower_bound(path);
+  return next != tree.mounts().end() && is_within(next->first, path);
+}
+
+// Programs look for ~/.aws or ~/.npm under HOME, and the mounts keep the host's paths.
+void link_shown_paths(const std::string& own_home, MountTree& tree) {
+  const Plan& plan = tree.plan();
+  std::vector<Link> links;
+  for (const auto& [target, mount] : tree.mounts()) {
+    const bool is_shown = mount.kind == Mount::Kind::host || mount.kind == Mount::Kind::socket;
+    if (is_shown && mount.reason.is_requested() && is_within(parent_of(target), own_home))
+      links.push_back({rebase_path(target, own_home, plan.home_inside), target});
+  }
+  for (const Link& link : links) {
+    if (tree.mount_containing(link.path)->target == plan.home_inside &&
+        !has_mount_within(tree, link.path) &&
+        !is_written_by_host(plan.home_contents, relative_to(link.path, plan.home_inside)))
+      tree.add_links({link});
+  }
+}
+
 }  // namespace
+
+bool can_hold_private_home(const std::string& path, const Facts& facts) {
+  const auto meets = [&](std::string_view other) {
+    return is_within(path, other) || is_within(other, path);
+  };
+  if (std::ranges::any_of(kNeverInHome, meets) || path == "/home" ||
+      std::ranges::count(kProgramDirectories, base_name(path)) > 0)
+    return false;
+  const auto covers_it = [&](const ResolvedPath& shown) {
+    return is_within(path, shown.path) || std::ranges::any_of(shown.links, [&](const Link& link) {
+             return is_within(path, link.path);
+           });
+  };
+  if (covers_it(facts.place.workspace) ||
+      (facts.repository && covers_it(facts.repository->directory)))
+    return false;
+  const auto is_in_cache = [&](const ToolCache& cache) { return covers_it(cache.directory); };
+  return std::ranges::none_of(facts.toolchains.caches, is_in_cache) &&
+         std::ranges::none_of(
+             std::array{&facts.read_only, &facts.read_write, &facts.sockets, &facts.devices},
+             [&](const auto* paths) { return std::ranges::any_of(*paths, covers_it); });
+}
+
+const std::string& private_home_path(const Facts& facts) {
+  return facts.image_user.home.empty() ? facts.place.caller.home.path : facts.image_user.home;
+}
+
+const std::string& home_as_named(const Facts& facts) {
+  const ImageUserFacts& image = facts.image_user;
+  return image.home.empty() ? facts.place.caller.home_as_named : image.home_as_named;
+}
 
 void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
   Plan& plan = tree.plan();
-  const ResolvedPath& home = facts.place.caller.home;
-  tree.add_links(home.links);
+  const ImageUserFacts& image = facts.image_user;
+  if (image.home.empty()) tree.add_links(facts.place.caller.home.links);
+  // Images name "/" or a temp directory for a user who has no home.
+  if (image.home.empty() && image.home_as_named.size() > 1 && image.home_as_named != "/tmp") {
+    plan.notices.push_back(
+        fmt::format("the private home cannot be at the image's {}, so it is at {}",
+                    printable(image.home_as_named), home_as_named(facts)));
+  }
   if (policy.home) plan.shared_home = policy.home->text();
   plan.home = home_storage(policy, facts);
-  plan.home_inside = home.path;
+  plan.home_inside = private_home_path(facts);
   plan.profile = policy.agent.profile;
   plan.home_contents = plan_home_contents(policy, facts);
-  tree.add({Mount::Kind::storage, home.path, plan.home,
+  tree.add({Mount::Kind::storage, plan.home_inside, plan.home,
             policy.home ? "private home, shared by --home" : "private home", true});
 }
 
 void add_seeds(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
   for (const policy::Seed& seed : policy.seeds) {
-    const std::string target = join(facts.place.caller.home.path, seed.path);
+    const std::string target = join(private_home_path(facts), seed.path);
     const Mount* cover = tree.mount_containing(target);
     const bool replaces_seed = cover->kind == Mount::Kind::seed && cover->target == target;
     const auto next = tree.mounts().upper_bound(target);
@@ -54,6 +134,35 @@ void add_home_alias(const policy::Policy& policy, const Facts& facts, MountTree&
       tree.mount_containing(alias) == nullptr && std::ranges::none_of(tree.mounts(), is_inside)) {
     tree.add({Mount::Kind::link, alias, facts.place.caller.home.path,
               "another name of the private home"});
+  }
+}
+
+void add_image_home(const Facts& facts, MountTree& tree) {
+  Plan& plan = tree.plan();
+  const ImageUserFacts& image = facts.image_user;
+  if (image.home.empty()) return;
+  if (image.home != facts.place.caller.home.path)
+    link_shown_paths(facts.place.caller.home.path, tree);
+  if (!plan.shared_home.empty()) {
+    if (!image.home_entries.empty())
+      plan.caveats.emplace_back("a shared home gets none of the files in the image's home");
+    return;
+  }
+  constexpr size_t kMaxParts = 64;
+  const Traits& traits = plan.backend.traits;
+  size_t free_mounts = traits.view == FileView::mounts && !traits.is_vm ? kMaxParts : 0;
+  for (const ImageHomeEntry& entry : image.home_entries) {
+    const std::string target = join(image.home, entry.path);
+    const Mount& cover = *tree.mount_containing(target);
+    if (cover.target != image.home && cover.kind != Mount::Kind::seed) continue;
+    if (entry.is_large && free_mounts > 0 && !has_mount_within(tree, target) &&
+        !is_written_by_host(plan.home_contents, entry.path)) {
+      --free_mounts;
+      tree.add(
+          {Mount::Kind::image_part, target, "", "a large directory of the image's home", true});
+    } else {
+      plan.users.image_home_copies.push_back(entry.path);
+    }
   }
 }
 

@@ -5,12 +5,24 @@
 
 namespace cordon::plan {
 
+// Whether the private home may be mounted at `path`, which an image has named and which has no
+// symlinks. It must not cover the system, nor lie in anything that the sandbox shows of the host.
+bool can_hold_private_home(const std::string& path, const Facts& facts);
+// Where the private home is mounted, and the value of HOME, which may lead there through symlinks.
+const std::string& private_home_path(const Facts& facts);
+const std::string& home_as_named(const Facts& facts);
+
 void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree);
 
 // Seeds go only into the private home, never to a path that shows the host's files.
 void add_seeds(const policy::Policy& policy, const Facts& facts, MountTree& tree);
 
 void add_home_alias(const policy::Policy& policy, const Facts& facts, MountTree& tree);
+
+// For a private home at an image's path. Decides which of the image's files there are copied into
+// it, and mounts the large directories instead where the backend can. What the policy shows of the
+// caller's home gets a symlink. Call after all else that goes into the home.
+void add_image_home(const Facts& facts, MountTree& tree);
 
 // Makes the workspace's parent read-only, as work written to ../other would show in no diff.
 // Programs keep their own files in the home's dot directories and in ~/go, so those stay writable,

@@ -10,18 +10,32 @@ namespace cordon::plan {
 
 struct Facts;
 struct Plan;
+class MountTree;
 
 struct WorkloadUser {
   Owner ids;
   std::string name;
-  std::string completed_accounts;  // /etc/passwd plus this user; empty if already listed
+  bool is_named = false;    // by the policy or the image; otherwise these are the caller's ids
+  std::string listed_home;  // empty if /etc/passwd lacks the user
+  // If it lacks the user, one of these is set: /etc/passwd plus this user, to be mounted over it,
+  // or just the user's line, where the workload must be able to write that file.
+  std::string completed_accounts;
+  std::string added_account;
 };
 
-// Throws if --user names no known account and is not numeric.
+// The policy's user, or else the image's, or else the caller. Throws if that is no known account
+// and is not numeric.
 WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts);
 
-// Gives root in an image the caller's subordinate ids and the capabilities to use them, or else
-// adds a caveat that says why it cannot.
-void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan);
+// Decides Plan::users, but for the home. Gives root in an image the caller's subordinate ids and
+// the capabilities to use them, or else adds a caveat that says why it cannot.
+void plan_users(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+                Plan& plan);
+
+// Adds `sudo` to an image, and the files that tell it what the plan allows.
+void add_sudo(const policy::Policy& policy, const Facts& facts, MountTree& tree);
+
+// Decides whether commands start in the image's WORKDIR. Call once the plan has its mounts.
+void plan_image_workdir(const policy::Policy& policy, const Facts& facts, Plan& plan);
 
 }  // namespace cordon::plan

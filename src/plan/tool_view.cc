@@ -109,7 +109,9 @@ void add_settings(const Facts& facts, MountTree& tree) {
   for (auto& [path, text] : files) {
     if (is_free_in_home(path, facts, tree)) tree.add_seed(path, std::move(text), kToolSetting);
   }
-  for (const Link& alias : aliases) {
+  for (Link& alias : aliases) {
+    if (const std::string& own = facts.place.caller.home.path; is_within(alias.path, own))
+      alias.path = rebase_path(alias.path, own, plan.home_inside);
     if (is_free_in_home(alias.path, facts, tree)) tree.add_links({alias});
   }
 }

@@ -2,19 +2,20 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace cordon::plan {
 
 struct UserPlan {
-  std::string name;  // of the sandbox's own user
   // The user of each command that names none; empty for the sandbox's own.
   std::string command_user;
   bool has_sudo = false;  // a command that is not root may become root
   // A line that the guest adds to the image's /etc/passwd, if that lacks the sandbox's user.
   std::string added_account;
-  bool has_fixed_home = false;     // the policy sets HOME, so it is the same for every user
-  std::string home_as_named;       // HOME, which may lead to the private home through a symlink
-  bool copies_image_home = false;  // the private home gets the image's files at its path
+  bool records_owners = false;  // see sys/recorded_owner.h
+  bool has_fixed_home = false;  // the policy sets HOME, so it is the same for every user
+  // What the private home gets from the image at this start, relative to the home.
+  std::vector<std::string> image_home_copies;
   // The image's WORKDIR, if commands that name no directory start there and not in Plan::workdir.
   std::string image_workdir;
 };

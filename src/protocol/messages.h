@@ -146,6 +146,7 @@ struct Spawn {
   uint8_t more_descriptors = 0;  // extra descriptors sent along, which become fd 3 and up
   std::vector<ArgumentPipe> pipes;
   CommandUser user;
+  bool keeps_output = false;  // its streams outlast it, for the processes that it leaves running
   bool prefers_image_workdir = false;  // the user has not named `directory`
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.directory, self.wiring[0],
@@ -153,7 +154,7 @@ struct Spawn {
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
                     self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
                     self.brings_terminal, self.more_descriptors, self.pipes, self.user,
-                    self.prefers_image_workdir);
+                    self.keeps_output, self.prefers_image_workdir);
   }
 };
 

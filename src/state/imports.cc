@@ -12,6 +12,7 @@
 #include "plan/host/entries.h"
 #include "plan/host/home_sources.h"
 #include "policy/document.h"
+#include "state/image_home.h"
 #include "state/private_home.h"
 #include "sys/debug_log.h"
 #include "workspace/stamp.h"
@@ -257,6 +258,7 @@ StoredImports read_imports(const std::string& record, const plan::Plan& plan) {
 
 void import_into_home(const plan::Plan& plan, const plan::Place& place, FdRef sandbox,
                       const workspace::Notify& notify) {
+  copy_image_home(plan);
   for (const auto& [path, content] : plan.home_contents.files) {
     const PrivateHome home(plan);
     if (home.read(path, content.size()) != content) home.write(path, content, 0600);

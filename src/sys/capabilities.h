@@ -41,6 +41,7 @@ bool holds_capability(unsigned number);
 // has no capabilities. With `keeps_capabilities`, which needs CAP_SETPCAP, that user and its
 // programs keep those of the bounding set.
 void switch_user(uid_t uid, gid_t gid, const std::vector<gid_t>& groups, bool keeps_capabilities);
+
 // Gives up these capabilities, and sets no_new_privs. This needs no privilege.
 void give_up_capabilities(CapabilitySet set);
 

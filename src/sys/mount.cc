@@ -143,5 +143,11 @@ std::vector<MountedFilesystem> read_mount_table() {
   return parse_mount_table(read_file(kCurrentDirectory, "/proc/self/mountinfo"));
 }
 
+uint64_t mount_id_of(FdRef file) {
+  struct statx status {};
+  check(statx(file.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "examine a file's mount");
+  return status.stx_mnt_id;
+}
+
 }  // namespace sys
 }  // namespace cordon

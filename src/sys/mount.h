@@ -60,5 +60,8 @@ std::vector<MountedFilesystem> read_mount_table();
 // Whether the mount that contains `path` is read-only. Throws if `path` is not accessible.
 bool is_mounted_read_only(const std::string& path);
 
+// The id of the mount that an open file is on.
+uint64_t mount_id_of(FdRef file);
+
 }  // namespace sys
 }  // namespace cordon
