@@ -74,6 +74,7 @@ class RootBuilder {
       case Kind::storage: return attach(mount, clone_host(mount, kInertMount));
       case Kind::overlay: return add_overlay(mount);
       case Kind::image: return add_image(mount);
+      case Kind::image_part: return add_image_part(mount);
       case Kind::memory: return attach(mount, make_tmpfs());
       case Kind::processes: return attach(mount, proc_for(mount));
       case Kind::terminals: return attach(mount, make_terminals());
@@ -260,9 +261,19 @@ class RootBuilder {
       fail("cannot give the image a writable root: {}; keep CORDON_STATE_DIR on a local disk",
            error.what());
     }
+    // The private home is about to cover these.
+    for (const plan::Mount& part : plan_.mounts) {
+      if (part.kind == Kind::image_part)
+        image_parts_[part.target] =
+            open_beneath(root_, part.target.substr(1), O_PATH | O_DIRECTORY);
+    }
     directories_.clear();
     directories_["/"] = duplicate(root_);
     rules_.allow(root_, true, Access::write, "/");
+  }
+
+  void add_image_part(const plan::Mount& mount) {
+    attach(mount, clone_mounts(image_parts_.at(mount.target), kInertMount, mount.target));
   }
 
   void add_directory(const plan::Mount& mount) {
@@ -353,6 +364,7 @@ class RootBuilder {
   std::vector<Fd> scratch_;        // tmpfs mounts that become read-only once they are filled
   std::vector<Fd> helper_mounts_;  // detached before the pivot
   std::map<std::string, FdRef> private_overlays_;  // by storage
+  std::map<std::string, Fd> image_parts_;          // by target
   int part_count_ = 0;
   std::map<std::string, Fd, PathOrder> directories_;
   std::map<std::pair<uid_t, gid_t>, Fd> idmap_namespaces_;

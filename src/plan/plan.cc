@@ -100,7 +100,8 @@ void plan_filter(const policy::Policy& policy, const Facts& facts, Plan& plan) {
                  .intercept_renames = std::ranges::any_of(plan.trees, holds_renames) ||
                                       (plan.image && plan.backend.traits.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
-                 .trace = policy.trace};
+                 .trace = policy.trace,
+                 .intercept_chowns = plan.users.records_owners};
   // A signal can fail an intercepted call with EINTR, so connect() is left alone with the network
   // off. The filter of --trace intercepts it in any case.
   const bool is_online = plan.network.access.mode != policy::NetworkMode::none;
@@ -217,7 +218,8 @@ ImagePlan plan_image(const policy::Policy& policy, const Facts& facts, const Pla
     result.trust_directories.emplace_back(parent_of(bundle));
   if (plan.backend.traits.view == FileView::mounts) {
     result.storage = result.changes;
-  } else if (image.is_changed || policy.step_mounts || (policy.user && plan.inside.uid == 0)) {
+  } else if (image.is_changed || policy.step_mounts || policy.sudo ||
+             (policy.user && plan.inside.uid == 0)) {
     result.storage = result.changes + kImageCopySuffix;
     result.is_copy = true;
   }
@@ -319,11 +321,12 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   // The watchdog cannot measure a tmpfs in another kernel, so its size enforces --disk.
   if (traits.has_other_kernel()) plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
-  plan_subordinate_ids(policy, facts, plan);
+  plan_users(policy, facts, workload_user, plan);
   plan_owned_copy(policy, plan);
   plan_network(policy, facts, plan);
   plan_view(policy, facts, workload_user, plan);
   check_view_fits(plan);
+  plan_image_workdir(policy, facts, plan);
   announce_backend(plan);
   plan_environment(policy, facts, workload_user, plan);
   plan_filter(policy, facts, plan);
@@ -423,9 +426,9 @@ std::string_view name_of(protocol::Enforcer enforcer) {
 }
 
 std::string_view name_of(Mount::Kind kind) {
-  return std::array{"host",   "device",    "socket",    "storage", "overlay", "image",
-                    "memory", "processes", "terminals", "folder",  "link",    "file",
-                    "seed",   "mask",      "pin",       "freeze"}
+  return std::array{"host",       "device", "socket",    "storage",   "overlay", "image",
+                    "image-part", "memory", "processes", "terminals", "folder",  "link",
+                    "file",       "seed",   "mask",      "pin",       "freeze"}
       .at(static_cast<size_t>(kind));
 }
 

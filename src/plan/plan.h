@@ -66,22 +66,23 @@ struct PrivateLayer {
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
   enum class Kind {
-    host,       // a host file or directory
-    device,     // a host device
-    socket,     // a host socket
-    storage,    // a persistent directory of the sandbox: its home or a private tree
-    overlay,    // a private tree on its layers; `source` is the host's directory
-    image,      // as `overlay`, for the root
-    memory,     // an empty tmpfs
-    processes,  // a private /proc, or with a `source` a read-only bind of the host's
-    terminals,  // a private /dev/pts
-    directory,  // an empty, read-only directory
-    link,       // a symlink to `source`
-    file,       // read-only, with `source` as its content
-    seed,       // as `file`, but writable and made only if it is not there yet
-    mask,       // an empty file or directory mounted over the target
-    pin,        // a host directory or symlink that cannot be renamed or removed
-    freeze,     // a read-only bind mount of the target onto itself
+    host,        // a host file or directory
+    device,      // a host device
+    socket,      // a host socket
+    storage,     // a persistent directory of the sandbox: its home or a private tree
+    overlay,     // a private tree on its layers; `source` is the host's directory
+    image,       // as `overlay`, for the root
+    image_part,  // the image's own directory at the target, which the private home would cover
+    memory,      // an empty tmpfs
+    processes,   // a private /proc, or with a `source` a read-only bind of the host's
+    terminals,   // a private /dev/pts
+    directory,   // an empty, read-only directory
+    link,        // a symlink to `source`
+    file,        // read-only, with `source` as its content
+    seed,        // as `file`, but writable and made only if it is not there yet
+    mask,        // an empty file or directory mounted over the target
+    pin,         // a host directory or symlink that cannot be renamed or removed
+    freeze,      // a read-only bind mount of the target onto itself
   };
 
   Kind kind = Kind::host;

@@ -57,6 +57,7 @@ class ViewBuilder : MountTree {
     add_agent_hooks(policy_, *this);
     add_desktop(policy_, facts_, *this);
     add_home_alias(policy_, facts_, *this);
+    add_image_home(facts_, *this);
     make_parent_read_only(facts_, *this);
     finish();
   }
@@ -158,6 +159,7 @@ class ViewBuilder : MountTree {
     add({Kind::directory, "/dev", "", "the sandbox's devices"});
     for (const ResolvedPath& directory : facts_.system_directories)
       add({Kind::host, directory.path, directory.path, kSystemMount});
+    add_sudo(policy_, facts_, *this);
     // apt would otherwise switch to the user _apt for downloads, and only one id is mapped.
     if (image.has_apt && is_writable && !plan_.subordinate_ids)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");

@@ -5,6 +5,7 @@
 #include "image/stack.h"
 #include "plan/host/root_sources.h"
 #include "state/image_changes.h"
+#include "state/image_home.h"
 #include "workspace/image_layer.h"
 
 namespace cordon::runtime {
@@ -75,10 +76,10 @@ plan::ImageFacts gather_image_facts(const policy::ImageName& name, const image::
     layer.directory = rebase_path(layer.directory, store, real_store);
   const std::string changes = plan::image_layer_of(facts.storage.directory, image.record.id);
   const std::string copy = changes + plan::kImageCopySuffix;
-  const bool is_copied = try_stat(kCurrentDirectory, join(copy, workspace::kCopiedMark)).has_value();
+  const bool is_copied =
+      try_stat(kCurrentDirectory, join(copy, workspace::kCopiedMark)).has_value();
   const image::Stack stored(layers);
-  const image::Stack view =
-      is_copied ? image::Stack({}, join(copy, "copy")) : image::Stack(layers, join(changes, "upper"));
+  const image::Stack view = state::open_changed_image(layers, changes);
   const Json configuration = image.configuration();
 
   plan::ImageFacts result{

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "plan/host/beside.h"
 #include "runtime/image_facts.h"
+#include "runtime/image_user_facts.h"
 #include "state/authorities.h"
 #include "state/logs.h"
 #include "state/rebinding.h"
@@ -81,6 +82,7 @@ void Selection::gather(const policy::SandboxName& name, const state::Staging* ex
     image_hold_ = store.hold(image);
     facts_.image = gather_image_facts(*policy.image, image, facts_);
   }
+  if (facts_.image) facts_.image_user = gather_image_user_facts(policy, facts_);
   if (policy.network.effective_mode() != policy::NetworkMode::none)
     gather_roots(policy.network, hidden_cache(facts_, state_.has_value()), facts_);
   facts_.has_files_beside = plan::find_files_beside(policy, facts_);

@@ -51,7 +51,7 @@ constexpr auto kRounds = std::to_array<Round>({
 // and secrets. Its mounts, network rules and capabilities stay.
 policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, Decoys& decoys) {
   policy.workspace = decoys.workspace;
-  policy.workdir.reset();
+  policy.workdir = decoys.workspace;
   // The user's own patterns could cause entries to be marked in a real repository's git index.
   policy.hidden = {escape_glob(decoys.hidden(policy, kHiddenDecoy))};
   policy.read_only.insert(policy.read_only.end(), {decoys.shown, decoys.shown_apart});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/wall_clock.h"
+#include "plan/home_view.h"
 #include "sys/tree.h"
 
 namespace cordon::plan {
@@ -31,15 +32,17 @@ bool has_content_in(const std::string& top, std::string_view path) {
 
 bool find_files_beside(const policy::Policy& policy, const Facts& facts) {
   const std::string_view parent = parent_of(facts.place.workspace.path);
-  const std::string& home = facts.place.caller.home.path;
+  const std::string& home = private_home_path(facts);
   if (parent == home || parent == "/") return true;
-  if (is_within(parent, home))
-    return has_content_in(home_storage(policy, facts), relative_to(parent, home));
-  if (!facts.image) return false;
+  if (is_within(parent, home) &&
+      has_content_in(home_storage(policy, facts), relative_to(parent, home)))
+    return true;
+  if (!facts.image || (is_within(parent, home) && facts.image_user.home.empty())) return false;
   const std::string layer = image_layer_of(facts.storage.directory, facts.image->id);
   std::vector<std::string> tops = {join(layer, "upper"), join(layer + kImageCopySuffix, "copy")};
   for (const ImageLayer& each : facts.image->layers) tops.push_back(each.files);
-  return std::ranges::any_of(tops, [&](const std::string& top) { return has_content_in(top, relative_to(parent, "/")); });
+  return std::ranges::any_of(
+      tops, [&](const std::string& top) { return has_content_in(top, relative_to(parent, "/")); });
 }
 
 std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
@@ -51,8 +54,9 @@ std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
     for (const DirectoryEntry& entry :
          listing ? list_directory(listing) : std::vector<DirectoryEntry>()) {
       std::string path = join(above, entry.name);
-      const bool is_programs =
-          above == plan.home_inside && (entry.name.starts_with('.') || entry.name == "go");
+      const bool is_programs = above == plan.home_inside &&
+                               (entry.name.starts_with('.') || entry.name == "go" ||
+                                std::ranges::count(plan.users.image_home_copies, entry.name) > 0);
       const Stat status = try_stat(listing, entry.name).value_or(Stat{});
       if (is_programs || nanoseconds(status.st_ctim) < time || is_within(plan.workspace, path))
         continue;

@@ -46,13 +46,19 @@ struct ImageTrust {
   std::vector<std::string> java_directories;    // each JDK's lib/security
 };
 
-// What the image has for the user of a run.
+// A file or directory of the image's home that has not been copied into the private home.
+struct ImageHomeEntry {
+  std::string path;       // relative to the home
+  bool is_large = false;  // a large directory, in whose place the private home has nothing
+};
+
+// What the image has for the user of a run. Each path is empty where there is none.
 struct ImageUserFacts {
-  std::string home_as_named;  // empty if the private home stays at the caller's own path
-  std::string home;           // the same, without symlinks
-  bool has_home_files = false;
-  std::string workdir;         // the image's WORKDIR without symlinks; empty if it is no directory
-  std::string local_programs;  // /usr/local/bin without symlinks; empty if it cannot be made
+  std::string home_as_named;
+  std::string home;  // the same without symlinks, if the private home can be mounted there
+  std::vector<ImageHomeEntry> home_entries;
+  std::string workdir;         // its WORKDIR, without symlinks
+  std::string local_programs;  // /usr/local/bin, likewise
 };
 
 struct ImageFacts {
