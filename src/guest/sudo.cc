@@ -155,8 +155,7 @@ Argv environment_for(const SudoRequest& request, const UserChange& change) {
                   "SUDO_COMMAND=" + join_strings(request.command, " ").substr(0, 4096)};
   if (account.uid != getuid() && (!request.keeps_home || request.sets_home || request.logs_in))
     changes.push_back("HOME=" + home_of(account));
-  // From version 5.3 bash asks with getresuid, which a filter cannot answer, unless these are set.
-  if (change.method == UserChange::Method::emulate_root) append(changes, {"UID=0", "EUID=0"});
+  append(changes, emulation_variables(change));
   append(changes, request.variables);
   return with_changes(current_environment(), changes);
 }

@@ -90,7 +90,13 @@ UserChange prepare_user(message::Spawn& request) {
   UserChange change = plan_user_change(user.name, user.has_sudo);
   const Account& account = change.account;
   if (account.uid == getuid()) return change;
-  Argv variables;
+  Argv variables = emulation_variables(change);
+  const auto sets_git_settings = [](const std::string& each) {
+    return each.starts_with("GIT_CONFIG_COUNT=");
+  };
+  // The workspace belongs to root, and git would refuse it.
+  if (change.keeps_capabilities && std::ranges::none_of(request.environment, sets_git_settings))
+    variables = {"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*"};
   for (const std::string& each : request.environment) {
     if (each.starts_with("USER=") || each.starts_with("LOGNAME="))
       variables.push_back(each.substr(0, each.find('=') + 1) + name_of(account));
@@ -98,6 +104,13 @@ UserChange prepare_user(message::Spawn& request) {
   if (!user.keeps_home) variables.push_back("HOME=" + home_of(account));
   request.environment = with_changes(std::move(request.environment), variables);
   return change;
+}
+
+// From version 5.3 bash asks with getresuid, which a filter cannot answer, unless it is given UID
+// and EUID. As root, git trusts the repositories of SUDO_UID.
+Argv emulation_variables(const UserChange& change) {
+  if (change.method != UserChange::Method::emulate_root) return {};
+  return {"UID=0", "EUID=0", fmt::format("SUDO_UID={}", getuid())};
 }
 
 std::string name_of(const Account& account) {

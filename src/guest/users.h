@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/accounts.h"
 #include "protocol/messages.h"
@@ -31,6 +32,9 @@ void change_user(const UserChange& change);
 
 // The change that a command needs. Gives its environment that user's HOME, USER and LOGNAME.
 UserChange prepare_user(message::Spawn& request);
+
+// What programs need to be told under an emulated root; empty for any other change.
+std::vector<std::string> emulation_variables(const UserChange& change);
 
 // The values of USER and HOME, also for an account that is not listed.
 std::string name_of(const Account& account);

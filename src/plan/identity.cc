@@ -155,6 +155,12 @@ void add_sudo(const policy::Policy& policy, const Facts& facts, MountTree& tree)
     tree.add_file(protocol::kSudoAllowedFile, "", MountReason::of_option("--sudo"));
   if (users.records_owners)
     tree.add_file(protocol::kRecordsOwnersFile, "", "the guest records each chown");
+  // dpkg reopens each file to flush it, which takes a capability if the file is read-only.
+  const Plan& plan = tree.plan();
+  const bool has_root = plan.inside.uid == 0 || users.has_sudo;
+  if (facts.image.value().has_apt && has_root && !plan.image.value().storage.empty() &&
+      (plan.capabilities & 1U << CAP_DAC_OVERRIDE) == 0)
+    tree.add_file("/etc/dpkg/dpkg.cfg.d/cordon", "force-unsafe-io\n", "dpkg's settings");
   // A directory of Cordon's own would drop out of PATH in a login shell.
   const std::string& directory = facts.image_user.local_programs;
   if (!directory.empty() && tree.mount_containing(directory) == nullptr &&

@@ -12,6 +12,7 @@
 #include "image/layer_writer.h"
 #include "state/owned_layers.h"
 #include "sys/file_copy.h"
+#include "sys/recorded_owner.h"
 #include "sys/tree.h"
 #include "sys/xattrs.h"
 #include "workspace/image_layer.h"
@@ -23,11 +24,10 @@ namespace {
 using PlacedEntries = std::set<std::string, std::less<>>;
 
 // Container engines make these by themselves.
-constexpr std::array kPlacedByEngines = {
-    ".dockerenv", "dev", "etc/hostname", "etc/machine-id", "etc/mtab/", "proc", "run/.containerenv",
-    "run/host",   "sys"};
+constexpr std::array kPlacedByEngines = {".dockerenv",        "dev",       "etc/hostname",
+                                         "etc/machine-id",    "etc/mtab/", "proc",
+                                         "run/.containerenv", "run/host",  "sys"};
 constexpr std::string_view kDisplaced = ".displaced";
-constexpr const char* kOwnerMark = "user.cordon.owner";
 
 PlacedEntries read_placed(const std::string& storage) {
   const std::string text =
@@ -85,7 +85,8 @@ class UpperLayer {
     if ("/" + entry.path == plan::kOwnDirectory) return true;
     if (entry.type() == S_IFLNK) {
       return is_placed(entry.path + "/") ||
-             is_within(try_read_link(entry.directory, entry.name).value_or("/"), plan::kOwnDirectory);
+             is_within(try_read_link(entry.directory, entry.name).value_or("/"),
+                       plan::kOwnDirectory);
     }
     return entry.type() == S_IFREG && entry.status.st_size == 0 && !entry.has_lower(S_IFREG) &&
            is_placed(entry.path);
@@ -114,14 +115,6 @@ std::string portable_capability(std::string value) {
   return value;
 }
 
-// With one id, the guest writes each chown into this mark, as UID:GID. An id may be empty.
-void apply_owner_mark(std::string_view mark, Owner& owner) {
-  const size_t colon = mark.find(':');
-  if (colon == std::string_view::npos) return;
-  owner = {parse_number<uid_t>(mark.substr(0, colon)).value_or(owner.uid),
-           parse_number<gid_t>(mark.substr(colon + 1)).value_or(owner.gid)};
-}
-
 class Freezer {
  public:
   Freezer(const std::string& storage, const std::vector<image::Layer>& layers,
@@ -148,16 +141,19 @@ class Freezer {
   }
 
   image::Attributes attributes_of(const UpperEntry& entry, const TextPairs& xattrs, Owner parent) {
-    const auto lower =
-        entry.has_lower(entry.type()) ? std::optional(below_.attributes(*entry.lower)) : std::nullopt;
+    const auto lower = entry.has_lower(entry.type())
+                           ? std::optional(below_.attributes(*entry.lower))
+                           : std::nullopt;
     image::Attributes result{lower ? lower->owner : options_.creator.value_or(parent),
                              entry.status.st_mode & ALLPERMS};
     if (options_.owners) result = options_.owners(entry.path, entry.status);
+    const bool may_have_record = entry.type() == S_IFLNK || !xattrs.empty();
+    if (may_have_record && (!options_.owners || result.owner == Owner()))
+      result.owner = recorded_owner(entry.directory, entry.name).or_else(result.owner);
     for (const auto& [name, value] : xattrs) {
-      if (name == kOwnerMark && (!options_.owners || result.owner == Owner()))
-        apply_owner_mark(value, result.owner);
       if (image::is_kept_xattr(name))
-        result.xattrs.emplace_back(name, name.starts_with("user.") ? value : portable_capability(value));
+        result.xattrs.emplace_back(name,
+                                   name.starts_with("user.") ? value : portable_capability(value));
     }
     if (!lower) return result;
     // The sandbox saw a mode that differs from the true one, and has not changed it.

@@ -182,7 +182,8 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
   };
   const bool is_always_served = std::holds_alternative<control_request::Inspect>(request) ||
                                 std::holds_alternative<control_request::Stop>(request) ||
-                                std::holds_alternative<control_request::ShowPolicy>(request);
+                                std::holds_alternative<control_request::ShowPolicy>(request) ||
+                                std::holds_alternative<control_request::ShowPlaces>(request);
   if (welcome_.is_for_copy && !is_always_served)
     fail("the sandbox has been started only for `cordon cp`");
   const Overloaded handlers{

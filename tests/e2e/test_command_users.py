@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from images import directory, file, link
+from test_running_images import with_libraries
 from test_subordinate_ids import lend, subordinate_files, subordinate_ids  # noqa: F401
 from test_sudo import INSTALL
 from user_images import apt_layer, import_image, publish_package
@@ -41,8 +42,10 @@ def test_roots_sudo_becomes_another_user(box):
 
 def test_with_sudo_another_user_writes_the_workspace_and_becomes_the_real_root(online, internet):
     publish_package(internet)
-    online.create(*import_image(online, base=apt_layer()), *ROOT, "--sudo", "--allow", "apt.test")
-    online.exec(f"test -w a.txt; echo new > a.txt; {INSTALL}", "--user", "node").ok()
+    # Unlike busybox's, this one asks the kernel.
+    image = import_image(online, *with_libraries("/usr/bin/test"), base=apt_layer())
+    online.create(*image, *ROOT, "--sudo", "--allow", "apt.test")
+    online.exec(f"/usr/bin/test -w a.txt; echo new > a.txt; {INSTALL}", "--user", "node").ok()
     script = f"""stat -c %U /var/lib/greet; sudo touch /new; stat -c %u /new
         sudo su other -c "{CAPABILITIES}"; sudo -u greeter id -u"""
     assert online.exec(script, "--user", "node").ok() == f"greeter\n0\n{NONE}\n777\n"
@@ -84,9 +87,10 @@ def owners_in_top_layer(box, name):
 def test_with_one_id_a_commit_has_the_owners_that_root_asked_for(box, who):
     lend(0)
     old = [directory("srv/old"), file("srv/old/f"), link("srv/old/l", "f"), file("srv/lower")]
+    old += with_libraries("/usr/bin/chgrp")  # busybox's also passes the owner that it sees
     script = """cd /srv; mkdir -p tree/in; touch tree/in/f both back locked; ln -s f tree/in/l
         for n in $(seq 300); do ln -s f tree/link-$n; done
-        chown -R 5:6 tree; chown 7 both; chgrp 8 both; chown 9:9 back; chown 0:0 back
+        chown -R 5:6 tree; chown 7 both; /usr/bin/chgrp 8 both; chown 9:9 back; chown 0:0 back
         chmod 0 locked; chown 3:4 locked lower; chown -h 1:2 tree/link-7
         chown -R 11:12 old; mv old moved; stat -c %a locked; cd - > /dev/null; chown 5:6 a.txt"""
     box.write("script", script)

@@ -2,6 +2,7 @@
 
 import pytest
 from images import file
+from test_running_images import with_libraries
 from user_images import apt_layer, import_image, publish_package
 
 pytestmark = pytest.mark.uid_matters
@@ -12,7 +13,7 @@ GUARDS = "grep -E '^(Cap(Prm|Eff|Amb)|NoNewPrivs|Seccomp):' /proc/self/status"
 
 @pytest.fixture
 def image(box):
-    return import_image(box, file("root/.profile", b"READ=profile\n"), User="node")
+    return import_image(box, User="node")
 
 
 @pytest.mark.parametrize("who", [("--sudo",), ("--sudo", "--user", "4242"), ("--user", "root")])
@@ -76,7 +77,8 @@ def test_the_command_has_the_terminal(user):
 
 
 def test_sudos_options(user):
-    image = import_image(user, file("root/.profile", b"READ=profile\n"), User="node")
+    entries = [file("root/.profile", b"READ=profile\n"), *with_libraries("/usr/bin/printenv")]
+    image = import_image(user, *entries, User="node")
     user.create(*image, "--sudo", "--env", "KEPT=kept")
     for command, output in {
         "-n -S -k -p prompt -- printenv KEPT": "kept",

@@ -63,7 +63,7 @@ def publish_package(internet):
         target = top / "tree" / path
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text)
-        target.chmod(0o755)
+        target.chmod(0o555)  # dpkg treats a read-only file differently
     index = f"""dpkg-deb -Zgzip --root-owner-group --build tree greet.deb
         printf '{fields}Filename: ./greet.deb\nSize: %s\nSHA256: %s\n' \
             $(stat -c %s greet.deb) $(sha256sum greet.deb | cut -c -64) > Packages"""
