@@ -112,6 +112,17 @@ Stack::Directory Stack::directory(std::string_view path) const {
   return reached ? std::move(*reached) : root();
 }
 
+std::shared_ptr<const Stack::Directory> Stack::enter(const Directory& parent,
+                                                     const std::string& name) const {
+  constexpr size_t kMaxDescriptors = 200;
+  auto entered = std::make_shared<const Directory>(parent.enter(name));
+  if (remembers_ && remembered_descriptors_ + entered->parts_.size() <= kMaxDescriptors) {
+    remembered_descriptors_ += entered->parts_.size();
+    remembered_.emplace(entered->path(), entered);
+  }
+  return entered;
+}
+
 std::optional<Stack::Resolved> Stack::try_resolve(std::string_view path, FollowLast follow) const {
   std::vector<std::string> remaining;  // the next name is the last
   const auto push = [&](std::string_view text) {
@@ -121,13 +132,18 @@ std::optional<Stack::Resolved> Stack::try_resolve(std::string_view path, FollowL
     }
   };
   push(path);
-  std::optional<Directory> entered;
+  std::shared_ptr<const Directory> entered;
   const auto here = [&]() -> const Directory& { return entered ? *entered : root_; };
   for (int links = 0; !remaining.empty();) {
     const std::string name = std::move(remaining.back());
     remaining.pop_back();
     if (name == "..") {
-      entered = directory(parent_of(here().path()));
+      entered = std::make_shared<const Directory>(directory(parent_of(here().path())));
+      continue;
+    }
+    if (const auto known = remembered_.find(join(here().path(), name));
+        known != remembered_.end() && !known->second->parts_.empty() && !remaining.empty()) {
+      entered = known->second;
       continue;
     }
     std::optional<StackEntry> entry = here().find(name);
@@ -139,7 +155,7 @@ std::optional<Stack::Resolved> Stack::try_resolve(std::string_view path, FollowL
     } else if (remaining.empty()) {
       return Resolved{join(here().path(), name), std::move(entry)};
     } else {
-      entered = here().enter(name);
+      entered = entry ? enter(here(), name) : std::make_shared<const Directory>(here().enter_as_empty(name));
     }
   }
   // The path ends in the root, in "..", or in a symlink to one of those.

@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <map>
+#include <memory>
 
 #include "image/layer.h"
 
@@ -52,6 +54,9 @@ class Stack {
   // have opaque directories and any modes. It is skipped if it does not exist.
   explicit Stack(std::vector<Layer> layers, const std::string& upper = "");
 
+  // Speeds up lookups in the same few directories. The layers must not change afterwards.
+  void remember_directories() { remembers_ = true; }
+
   [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
   [[nodiscard]] Directory root() const;
   // `path` must have no symlinks.
@@ -85,11 +90,16 @@ class Stack {
     std::optional<StackEntry> entry;
   };
   [[nodiscard]] std::optional<Resolved> try_resolve(std::string_view path, FollowLast follow) const;
+  [[nodiscard]] std::shared_ptr<const Directory> enter(const Directory& parent,
+                                                       const std::string& name) const;
 
   std::vector<Layer> layers_;
   std::string upper_;
   Directory root_;
   mutable std::vector<std::optional<AttributeTable>> tables_;  // read on demand
+  bool remembers_ = false;
+  mutable std::map<std::string, std::shared_ptr<const Directory>> remembered_;
+  mutable size_t remembered_descriptors_ = 0;
 };
 
 // Whether a directory of an overlay's upper layer hides the lower ones.

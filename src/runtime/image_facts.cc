@@ -76,9 +76,11 @@ plan::ImageFacts gather_image_facts(const policy::ImageName& name, const image::
   const std::string changes = plan::image_layer_of(facts.storage.directory, image.record.id);
   const std::string copy = changes + plan::kImageCopySuffix;
   const bool is_copied = try_stat(kCurrentDirectory, join(copy, workspace::kCopiedMark)).has_value();
-  const image::Stack stored(layers);
-  const image::Stack view =
+  image::Stack stored(layers);
+  image::Stack view =
       is_copied ? image::Stack({}, join(copy, "copy")) : image::Stack(layers, join(changes, "upper"));
+  stored.remember_directories();
+  view.remember_directories();
   const Json configuration = image.configuration();
 
   plan::ImageFacts result{
