@@ -228,9 +228,9 @@ COPY --chown=33 config/private /srv/www/
 ADD release.tar.gz /usr/local/
 USER $USERNAME
 WORKDIR /home/$USERNAME
-RUN mkdir work && id > work/id && echo "$HOME" > work/home && umask > /var/lib/data/umask
+RUN mkdir work && id -u > work/id && echo "$HOME" > work/home && umask > /srv/shared/umask
 USER root
-RUN chown builder work/id && [[ -O /etc/locked ]]
+RUN chown builder:staff work/id && [[ -O /etc/locked ]]
 USER $USERNAME
 VOLUME /var/lib/data
 EXPOSE 8080 5353/udp

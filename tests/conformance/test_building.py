@@ -94,7 +94,7 @@ def test_a_backend_runs_the_steps_or_refuses_by_name(box):
     import_base(box)
     text = """WORKDIR /app
 RUN --mount=type=cache,target=/c --mount=source=a.txt,target=/in cp /in /c/kept && rm /bin/vi
-RUN --mount=type=cache,target=/c cp /c/kept . && chown builder kept
+RUN --mount=type=cache,target=/c cp /c/kept . && chown builder:staff kept
 USER builder
 RUN id -u > /tmp/id"""
     result = build(box, text, "--quiet", timeout=600)
@@ -102,6 +102,6 @@ RUN id -u > /tmp/id"""
         return result.refused(box.backend)
     result.ok()
     files = exported(box)[1]
-    assert files["app/kept"] == ("644 1500:0", b"one\n")
+    assert files["app/kept"] == ("644 1500:50", b"one\n")
     assert files["tmp/id"] == ("644 1500:1600", b"1500\n")
     assert not {"usr/bin/vi", "c", "in"} & set(files)
