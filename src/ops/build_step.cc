@@ -163,8 +163,9 @@ plan::Plan plan_as_root(runtime::RunRequest& request) {
     plan = runtime::explain_sandbox(request);
   }
   if (!plan.subordinate_ids && !plan.users.records_owners)
-    fail("the {} backend cannot run a build step{}, as it would lose the owners of files",
-         plan.backend.name, request.policy.trace ? " under --trace without subordinate ids" : "");
+    fail("the {} backend cannot run a build step{}, as it would lose the owners of files{}",
+         plan.backend.name, request.policy.trace ? " under --trace without subordinate ids" : "",
+         request.policy.trace ? "" : "; --backend namespace can");
   return plan;
 }
 

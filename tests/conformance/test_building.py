@@ -98,7 +98,7 @@ RUN --mount=type=cache,target=/c cp /c/kept . && chown builder:staff kept
 USER builder
 RUN id -u > /tmp/id"""
     result = build(box, text, "--quiet", timeout=600)
-    if box.backend in ("landlock", "ssh", "kubernetes"):
+    if box.backend not in ("namespace", "chroot"):
         return result.refused(box.backend)
     result.ok()
     files = exported(box)[1]
