@@ -44,6 +44,7 @@ def make_base(world: World) -> Path:
     for name in ("sh", "mkdir", "seq", "cp", "find", "wc"):
         (root / "bin" / name).symlink_to("busybox")
     (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+    (root / "etc/group").write_text("root:x:0:\n")
     archive = world.root / "base.tar"
     quietly("tar", "-cf", str(archive), "-C", str(root), ".")
     world.command("image", "import", str(archive), BASE)

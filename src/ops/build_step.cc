@@ -200,6 +200,8 @@ runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& lay
   request.image = {image::make_record(step.layers, image::blank_configuration()), layer.directory,
                    step.layers};
   const plan::Plan as_root = plan_as_root(request);
+  if (!as_root.subordinate_ids)
+    notify("without subordinate ids, a step sees every file as its own, so some owners may differ");
   if (step.user != Owner()) choose_user(step, as_root, request);
   request.on_claimed = [&](const state::SandboxDirectory& directory) {
     mounts.bring_in(directory.fd());
