@@ -63,16 +63,16 @@ def measure(world: World, name: str, has_buildah: bool) -> None:
     ours = [world.cordon, "image", "build", "--quiet", ".", name]
     docker = ["/usr/bin/docker", "build", "--quiet", "--network=none", "-t", name, "."]
 
-    def cold(clear: list[str], command: list[str]) -> float:
-        quietly(*clear)
+    def cold(clear: str, command: list[str]) -> float:
+        quietly("sh", "-c", clear)
         os.sync()
         return seconds(command)
 
     def ours_cold() -> float:
-        return cold([world.cordon, "gc", "--build-cache"], ours)
+        return cold(f"{world.cordon} image rm {name}; {world.cordon} gc --build-cache", ours)
 
-    # Pruning also drops BuildKit's copy of the context, but not the layers of a tagged image.
-    prune = ["sh", "-c", f"docker rmi {name}; /usr/bin/docker builder prune --all --force"]
+    # Pruning also drops BuildKit's copy of the context.
+    prune = f"/usr/bin/docker rmi {name}; /usr/bin/docker builder prune --all --force"
     times = alternate(ours_cold, lambda: cold(prune, docker), rounds)
     report_times(f"build, {name} context, cold", times, "docker build", 0.5)
     times = alternate(lambda: seconds(ours), lambda: seconds(docker), rounds)

@@ -1,6 +1,5 @@
 #include "ops/build.h"
 
-#include <algorithm>
 #include <span>
 
 #include "base/text.h"
@@ -216,11 +215,7 @@ BuildResult build_image(const BuildRequest& request) {
 
   const state::StateDirectory state =
       state::StateDirectory::open_or_create(place.state_directory.path);
-  BuildResult result = build_in_store(request, file, context ? &*context : nullptr, state);
-  // A step that has run again may have replaced a cached layer.
-  if (!std::ranges::all_of(result.steps, &BuildStepReport::is_cached))
-    image::ImageStore(state.path()).sweep_layers();
-  return result;
+  return build_in_store(request, file, context ? &*context : nullptr, state);
 }
 
 }  // namespace cordon::ops
