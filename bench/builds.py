@@ -80,7 +80,12 @@ def measure(world: World, name: str, has_buildah: bool) -> None:
     if has_buildah and name == "small":
         buildah = ["buildah", "build", "--quiet", "--isolation=chroot", "--layers", "--no-cache"]
         mine, peer = alternate(ours_cold, lambda: seconds(buildah), 3)
-        note("  beside buildah, cold", f"{mine * 1000:.0f} ms; {peer * 1000:.0f} ms", mine / peer, "x")
+        note(
+            "  beside buildah, cold",
+            f"{mine * 1000:.0f} ms; {peer * 1000:.0f} ms",
+            mine / peer,
+            "x",
+        )
 
 
 def main() -> None:

@@ -85,7 +85,8 @@ std::vector<std::string> list_incidents(const supervisor::Incidents& incidents,
   }
   if (incidents.list.size() > kMaxShown) {
     print_notice(fmt::format("and {}{} more{}", incidents.has_more ? "over " : "",
-                             incidents.list.size() - kMaxShown, lister.empty() ? "" : fmt::format(", which {} lists", lister)));
+                             incidents.list.size() - kMaxShown,
+                             lister.empty() ? "" : fmt::format(", which {} lists", lister)));
   }
   return remedies;
 }
@@ -121,7 +122,7 @@ void summarise_live_network(const supervisor::Incidents& incidents, const std::s
 }
 
 void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off,
- std::string_view lister) {
+                       std::string_view lister) {
   if (incidents.gateway_failure)
     print_error("the gateway died, and the network was closed from then on: " +
                 *incidents.gateway_failure);

@@ -1,5 +1,5 @@
-// The patterns of a .dockerignore file, and of COPY --exclude. Unlike git's, each is anchored at the
-// top, and an exception can bring back a file from an ignored directory.
+// The patterns of a .dockerignore file, and of COPY --exclude. Unlike git's, each is anchored at
+// the top, and an exception can bring back a file from an ignored directory.
 #pragma once
 
 #include <string>

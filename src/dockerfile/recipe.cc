@@ -196,7 +196,8 @@ class RecipeMaker {
       stage = {.name = *image, .image = *image, .configuration = options_.configuration_of(*image)};
       for (const std::string& each : stage.configuration["config"].texts("Env")) {
         const size_t equals = each.find('=');
-        if (equals != std::string::npos) variables[each.substr(0, equals)] = each.substr(equals + 1);
+        if (equals != std::string::npos)
+          variables[each.substr(0, equals)] = each.substr(equals + 1);
       }
     } else {
       variables = interpret_stage(std::get<size_t>(origin), stage);

@@ -83,12 +83,12 @@ std::vector<Option> mount_fields(std::string_view text) {
       fields.back() += letter;
     }
   }
-  constexpr auto kAliases = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"src", "source"},
-       {"dst", "target"},
-       {"destination", "target"},
-       {"readonly", "ro"},
-       {"readwrite", "rw"}});
+  constexpr auto kAliases =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"src", "source"},
+                                                                    {"dst", "target"},
+                                                                    {"destination", "target"},
+                                                                    {"readonly", "ro"},
+                                                                    {"readwrite", "rw"}});
   std::vector<Option> options;
   for (const std::string& field : fields) {
     const size_t equals = field.find('=');
@@ -123,8 +123,8 @@ std::optional<std::string> secret_named(std::string id, const Scope& scope) {
 
 void add_secret(Options& fields, const Scope& scope, Run& run) {
   const std::string target = fields.take("target").value_or("");
-  const std::string id = fields.take("id").value_or(
-      fields.take("source").value_or(std::string(base_name(target))));
+  const std::string id =
+      fields.take("id").value_or(fields.take("source").value_or(std::string(base_name(target))));
   const std::string variable = fields.take("env").value_or("");
   const bool is_required = fields.take_switch("required").value_or(false);
   Mount unused;  // anyone may read a placeholder
@@ -150,8 +150,8 @@ Mount directory_mount(const std::string& type, Options& fields, const Scope& sco
   const std::string target = fields.take("target").value_or("");
   if (target.empty()) fail("RUN --mount needs a target");
   Mount mount{.target = scope.absolute(target)};
-  mount.is_writable = !fields.take_switch("ro").value_or(
-      !fields.take_switch("rw").value_or(type != "bind"));
+  mount.is_writable =
+      !fields.take_switch("ro").value_or(!fields.take_switch("rw").value_or(type != "bind"));
   if (type == "bind") {
     mount.source = from_top(fields.take("source").value_or(""));
     if (const std::string from = fields.take("from").value_or(""); !from.empty())

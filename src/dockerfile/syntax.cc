@@ -166,8 +166,8 @@ class InstructionReader {
     Instruction instruction =
         split_instruction(without_leading(read_joined_lines(), kBlanks), escape_);
     instruction.line = first_line;
-    instruction.heredocs = find_heredocs(
-        instruction.keyword == "ONBUILD" ? trigger_of(instruction) : instruction);
+    instruction.heredocs =
+        find_heredocs(instruction.keyword == "ONBUILD" ? trigger_of(instruction) : instruction);
     for (Heredoc& heredoc : instruction.heredocs) read_body(heredoc);
     return instruction;
   }

@@ -19,8 +19,8 @@ struct DockerfileSource {
   std::string path;  // empty if the text came from elsewhere
 };
 
-// Returns nullopt if there is nothing at `path`. An error's message may quote the file, so a symlink
-// must not lead from a project to a file of the user's.
+// Returns nullopt if there is nothing at `path`. An error's message may quote the file, so a
+// symlink must not lead from a project to a file of the user's.
 std::optional<std::string> read_build_file(const std::string& path, const std::string& context,
                                            const plan::Place& place) {
   const ResolvedPath file = resolve_path(path);

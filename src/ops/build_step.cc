@@ -3,26 +3,26 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
-#include <algorithm>
 
 #include "base/text.h"
 #include "image/stack.h"
+#include "runtime/select.h"
 #include "state/image_changes.h"
 #include "state/image_copy.h"
 #include "state/subordinate_ownership.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
-#include "runtime/select.h"
 
 namespace cordon::ops {
 namespace {
 
 // Those of Docker's default set that act on the sandbox's own files and ports.
-constexpr CapabilitySet kBuildersCapabilities =
-    1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_NET_BIND_SERVICE |
-    1U << CAP_SYS_CHROOT | 1U << CAP_SETFCAP;
+constexpr CapabilitySet kBuildersCapabilities = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+                                                1U << CAP_FSETID | 1U << CAP_NET_BIND_SERVICE |
+                                                1U << CAP_SYS_CHROOT | 1U << CAP_SETFCAP;
 
 constexpr const char* kCacheFiles = "upper/files";
 
@@ -64,7 +64,8 @@ class StepMounts {
         const image::Stack stack(bind->layers);
         const std::optional<image::StackEntry> entry = stack.find(bind->path);
         if (!entry) fail("cannot mount {}: there is no such file", bind->path);
-        each.source = is_copied(*bind) ? place_of(mount) : resolve_path(stack.host_path(*entry)).path;
+        each.source =
+            is_copied(*bind) ? place_of(mount) : resolve_path(stack.host_path(*entry)).path;
         each.writable = bind->writable;
         each.is_directory = entry->type() == S_IFDIR;
       }
@@ -110,8 +111,9 @@ class StepMounts {
     for (const std::string& path : {name, join(name, "upper"), join(name, kCacheFiles)})
       make_directory(trees, path, S_IRWXU);
     set_mode(open_file(trees, join(name, kCacheFiles), O_PATH), cache.mode | S_IRWXU, "the cache");
-    state::write_owners(open_file(trees, name, kOpenDirectory),
-                        {{std::string(base_name(kCacheFiles)), cache.owner.uid, cache.owner.gid, {0}}});
+    state::write_owners(
+        open_file(trees, name, kOpenDirectory),
+        {{std::string(base_name(kCacheFiles)), cache.owner.uid, cache.owner.gid, {0}}});
   }
 
   // Relative to the sandbox's directory.

@@ -27,7 +27,7 @@ struct Collected {
   std::vector<std::string> kept;  // old enough, but they hold changes or checkpoints
   size_t undo_records = 0;
   size_t build_cache = 0;  // the keys of steps, and cache mounts
-  size_t logs = 0;  // of sandboxes that were removed automatically
+  size_t logs = 0;         // of sandboxes that were removed automatically
 };
 Collected collect_garbage(const CollectRequest& request, const workspace::Notify& notify);
 

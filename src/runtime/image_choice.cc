@@ -46,7 +46,8 @@ std::optional<policy::ImageName> find_again(const state::KeptImage& image,
 }  // namespace
 
 // The ceiling lists names as they were written, with or without the default tag.
-bool ceiling_admits_image(const std::string& name, const policy::Policy& policy, const plan::Place& place) {
+bool ceiling_admits_image(const std::string& name, const policy::Policy& policy,
+                          const plan::Place& place) {
   const plan::Ceiling ceiling(policy.ceiling, place);
   const std::string untagged = name.ends_with(":latest") ? name.substr(0, name.rfind(':')) : name;
   return ceiling.admits(policy::assignment_of("image", name)) ||
@@ -72,7 +73,8 @@ void continue_on_kept_image(RunRequest& request, const ImageContinuation& how) {
   };
   if (!is_runnable)
     refuse(kept.id.empty() ? "only a remote engine can run" : "this backend cannot run");
-  if (!ceiling_admits_image(kept.name, policy, place)) refuse(fmt::format("{} forbids", plan::kCeilingFile));
+  if (!ceiling_admits_image(kept.name, policy, place))
+    refuse(fmt::format("{} forbids", plan::kCeilingFile));
   if (!found) refuse("has been removed");
   policy.image = found;
   if (how.is_restart) return;

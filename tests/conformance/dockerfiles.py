@@ -39,7 +39,14 @@ def host_layer(programs, trees, *extra):
     with tarfile.open(fileobj=output, mode="w", dereference=True) as archive:
         for tree in trees:
             for top, directories, names in os.walk(tree, followlinks=True):
-                directories[:] = set(directories) - {"test", "docs", "man", "idlelib", "tkinter", "lib2to3"}
+                directories[:] = set(directories) - {
+                    "test",
+                    "docs",
+                    "man",
+                    "idlelib",
+                    "tkinter",
+                    "lib2to3",
+                }
                 for path in (Path(top, name) for name in names if not name.endswith(".a")):
                     if path.exists():
                         archive.add(path, str(path)[1:])
@@ -85,7 +92,9 @@ def wheel():
 def npm_package():
     manifest = json.dumps({"name": "greet", "version": "1.0.0", "bin": "cli.js"}).encode()
     script = b"#!/usr/bin/env node\nconsole.log('hello')\n"
-    return gzip.compress(tar(file("package/package.json", manifest), file("package/cli.js", script)))
+    return gzip.compress(
+        tar(file("package/package.json", manifest), file("package/cli.js", script))
+    )
 
 
 def docker_has_heredocs():

@@ -54,7 +54,9 @@ def settings_of(configuration):
 
 def shapes():
     large = ("node", "python")
-    return [pytest.param(name, marks=[] if name in large else pytest.mark.smoke) for name in PROJECTS]
+    return [
+        pytest.param(name, marks=[] if name in large else pytest.mark.smoke) for name in PROJECTS
+    ]
 
 
 @pytest.mark.parametrize("shape", shapes())

@@ -306,7 +306,9 @@ def test_an_interrupted_build_leaves_no_process(box, number):
 def test_builds_at_once_share_a_cache_mount_in_turn(box):
     script = "echo $N >> /c/log; sleep 0.1; echo $N >> /c/log"
     box.write("Dockerfile", f"FROM base\nARG N\nRUN --mount=type=cache,target=/c {script}")
-    command = "for n in 1 2 3; do $CORDON image build --json --build-arg N=$n . app$n > ../$n & done"
+    command = (
+        "for n in 1 2 3; do $CORDON image build --json --build-arg N=$n . app$n > ../$n & done"
+    )
     box.host(f"{command}; wait").ok()
     assert len({json.loads(box.read(f"../{n}"))["id"] for n in (1, 2, 3)}) == 3
     log = contents(box, "WORKDIR /app\nRUN --mount=type=cache,target=/c cp /c/log .")["log"].split()

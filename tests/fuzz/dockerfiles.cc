@@ -35,11 +35,12 @@ void check_run_step(const dockerfile::Run& run, size_t stage) {
 // No path leads upwards, a stage reads only earlier ones, and the user is told of every image.
 void recipes(std::string_view input) {
   const dockerfile::Dockerfile file = dockerfile::parse_dockerfile(input, "Dockerfile");
-  const dockerfile::RecipeOptions options{
-      .arguments = {{"GIVEN", "a/../b c"}},
-      .architecture = "amd64",
-      .secrets = {"KEY"},
-      .configuration_of = [](const std::string&) { return Json{{"config", Fields()}}; }};
+  const dockerfile::RecipeOptions options{.arguments = {{"GIVEN", "a/../b c"}},
+                                          .architecture = "amd64",
+                                          .secrets = {"KEY"},
+                                          .configuration_of = [](const std::string&) {
+                                            return Json{{"config", Fields()}};
+                                          }};
   const Strings images = dockerfile::images_needed(file, options);
   const dockerfile::Recipe recipe = dockerfile::make_recipe(file, options);
   const bool has_triggers =

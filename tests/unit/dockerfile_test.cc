@@ -50,9 +50,10 @@ TEST(DockerfileSyntax, JoinsLinesAndDropsComments) {
 
 TEST(DockerfileSyntax, DirectivesCountOnlyAtTheTop) {
   const char* body = "FROM a\nRUN a `\n RUN b \\\n";
-  EXPECT_EQ(parse_dockerfile(std::string("# syntax=docker/dockerfile:1\n#  Escape = `\n") + body, "D")
-                .instructions.size(),
-            2U);
+  EXPECT_EQ(
+      parse_dockerfile(std::string("# syntax=docker/dockerfile:1\n#  Escape = `\n") + body, "D")
+          .instructions.size(),
+      2U);
   EXPECT_EQ(parse_dockerfile(std::string("# note\n# escape=`\n") + body, "D").instructions.size(),
             3U);
   EXPECT_FAILS(parse_dockerfile("# escape=`\n# escape=`\n", "D"), "D:2: the directive escape is");
@@ -111,11 +112,13 @@ TEST(DockerfileExpansion, IsBounded) {
 
 TEST(DockerfileIgnore, TheLastMatchDecidesAndPatternsAreAnchored) {
   const IgnoreRules rules = IgnoreRules::parse_file(
-      "# note\n/dist/\n*.md\n!README.md\n**/*.pyc\n**.log\n ./a/../tmp \ndocs\n!docs/*/keep\nout/**\r\n");
-  for (const char* path : {"dist", "dist/a/b", "A.md", "x.pyc", "a/b/x.pyc", "a/x.log", "tmp", "docs",
-                           "docs/a/b", "out/a"})
+      "# note\n/dist/\n*.md\n!README.md\n**/*.pyc\n**.log\n ./a/../tmp "
+      "\ndocs\n!docs/*/keep\nout/**\r\n");
+  for (const char* path : {"dist", "dist/a/b", "A.md", "x.pyc", "a/b/x.pyc", "a/x.log", "tmp",
+                           "docs", "docs/a/b", "out/a"})
     EXPECT_TRUE(rules.ignores(path)) << path;
-  for (const char* path : {"", "# note", "src/dist", "src/A.md", "README.md", "docs/a/keep/b", "out"})
+  for (const char* path :
+       {"", "# note", "src/dist", "src/A.md", "README.md", "docs/a/keep/b", "out"})
     EXPECT_FALSE(rules.ignores(path)) << path;
   EXPECT_TRUE(rules.may_keep_beneath("docs/a"));
   EXPECT_FALSE(rules.may_keep_beneath("dist"));
@@ -167,7 +170,8 @@ TEST(DockerfileRecipe, ArgumentsHaveScopes) {
   RecipeOptions options = recipe_options();
   options.arguments = {{"GIVEN", "g"}, {"UNUSED", "u"}, {"http_proxy", "p"}};
   const Recipe recipe = recipe_of(
-      "ARG TAG=1 OUTER=o\nFROM base:$TAG-$TARGETARCH AS a\nARG GIVEN=d OWN=$GIVEN NONE TAG TARGETOS\n"
+      "ARG TAG=1 OUTER=o\nFROM base:$TAG-$TARGETARCH AS a\nARG GIVEN=d OWN=$GIVEN NONE TAG "
+      "TARGETOS\n"
       "FROM a\nRUN x",
       options);
   EXPECT_EQ(recipe.stages.front().image, "base:1-amd64");
@@ -202,7 +206,8 @@ TEST(DockerfileRecipe, HasOnlyTheStagesThatAreNeeded) {
 TEST(DockerfileRecipe, RunTakesThreeForms) {
   EXPECT_EQ(last_action<dockerfile::Run>(R"(RUN ["a", "$B"])").command, (Strings{"a", "$B"}));
   EXPECT_EQ(last_action<dockerfile::Run>("RUN <<-A\n\tone\n\tA").command.back(), "one\n");
-  EXPECT_EQ(last_action<dockerfile::Run>("RUN cat <<A >b\n$C\nA").command.back(), "cat <<A >b\n$C\nA");
+  EXPECT_EQ(last_action<dockerfile::Run>("RUN cat <<A >b\n$C\nA").command.back(),
+            "cat <<A >b\n$C\nA");
   const auto script = last_action<dockerfile::Run>("RUN <<A\n#!/bin/awk -f\nA");
   EXPECT_EQ(script.mounts.at(0).source, "#!/bin/awk -f\n");
   EXPECT_EQ(script.command.back(), script.mounts.at(0).target);

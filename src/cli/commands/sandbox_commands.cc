@@ -187,8 +187,7 @@ int gc_command(const Arguments& arguments) {
                 "gc --older-than 7d");
   parser.option("older-than", "DURATION", "what counts as old (default: 30d)",
                 [&](const std::string& value) {
-                  age =
-                      value == "0" ? std::chrono::milliseconds(0) : policy::parse_duration(value);
+                  age = value == "0" ? std::chrono::milliseconds(0) : policy::parse_duration(value);
                 });
   parser.flag("force", "also old sandboxes with unapplied changes or checkpoints",
               request.unapplied_too);
@@ -213,7 +212,8 @@ int gc_command(const Arguments& arguments) {
   if (collected.machines > 0)
     text += fmt::format("{} {} of killed runs\n", verb, count_of(collected.machines, "machine"));
   if (collected.build_cache > 0 || request.only_build_cache)
-    text += fmt::format("{} {} of the build cache\n", verb, count_of(collected.build_cache, "item"));
+    text +=
+        fmt::format("{} {} of the build cache\n", verb, count_of(collected.build_cache, "item"));
   if (collected.logs > 0)
     text +=
         fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));

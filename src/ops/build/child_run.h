@@ -1,5 +1,5 @@
-// Supervises a build's sandbox in a child process, so that the command has no input and no terminal,
-// and its output comes to the builder.
+// Supervises a build's sandbox in a child process, so that the command has no input and no
+// terminal, and its output comes to the builder.
 #pragma once
 
 #include <functional>

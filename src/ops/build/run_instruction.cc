@@ -54,9 +54,9 @@ policy::Policy StepRunner::policy_for_now() const {
   policy::Policy policy = request_.policy;
   policy.network.published.clear();
   if (deadline_) {
-    policy.limits.timeout = std::max(
-        std::chrono::milliseconds(1),
-        std::chrono::ceil<std::chrono::milliseconds>(*deadline_ - Clock::now()));
+    policy.limits.timeout =
+        std::max(std::chrono::milliseconds(1),
+                 std::chrono::ceil<std::chrono::milliseconds>(*deadline_ - Clock::now()));
   }
   return policy;
 }
@@ -137,7 +137,8 @@ ChildRunResult StepRunner::run_with_mounts(const dockerfile::Run& step, const La
     const dockerfile::Mount& mount = step.mounts[at];
     auto& source = sandbox.mounts.emplace_back(BuildMount{mount.target}).source;
     if (mount.kind == MountKind::cache) {
-      source = BuildMount::Cache{caches.at(cache_id_of(mount)).path, {mount.uid, mount.gid}, mount.mode};
+      source =
+          BuildMount::Cache{caches.at(cache_id_of(mount)).path, {mount.uid, mount.gid}, mount.mode};
     } else if (mount.kind != MountKind::tmpfs) {
       source = BuildMount::Bind{cache_.layers({snapshots[at]}), kMountSource, mount.is_writable};
     }
@@ -167,8 +168,8 @@ void StepRunner::run(const dockerfile::Run& step, LayerIds& layers) {
     id = make_layer([&](const image::Layer& layer) {
       const ChildRunResult result = run_with_mounts(step, layers, snapshots, layer);
       check_result(result, "the command");
-      was_restricted |= step.has_network &&
-                        (!result.incidents.list.empty() || result.incidents.gateway_failure);
+      was_restricted |=
+          step.has_network && (!result.incidents.list.empty() || result.incidents.gateway_failure);
     });
     cache_.remember(was_restricted ? restricted_key : key, *id);
   }

@@ -218,7 +218,8 @@ std::vector<Selection> select_files(const SourceTree& tree, const dockerfile::Pa
 Selection select_path(const SourceTree& tree, const std::string& path) {
   const std::optional<SourceTree::Entry> entry = tree.find(path);
   if (!entry) fail("{}", tree.explain_absence(path));
-  if (entry->type() != S_IFDIR) return {&tree, true, true, {{std::string(base_name(path)), *entry}}};
+  if (entry->type() != S_IFDIR)
+    return {&tree, true, true, {{std::string(base_name(path)), *entry}}};
   Selection selection{&tree, false, true, {{"", *entry}}};
   select_beneath(selection, *entry, "", {});
   return selection;

@@ -64,7 +64,8 @@ class StageTree : public SourceTree {
 // A tree that is one regular file, such as a here-document or a download. Every path leads to it.
 class SingleFile : public SourceTree {
  public:
-  // `make` is called when the file is first needed. An empty `version` is computed from the content.
+  // `make` is called when the file is first needed. An empty `version` is computed from the
+  // content.
   SingleFile(mode_t mode, std::string version, std::function<Fd()> make)
       : mode_(mode), version_(std::move(version)), make_(std::move(make)) {}
 

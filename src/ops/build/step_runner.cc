@@ -99,10 +99,11 @@ void StepRunner::perform(const dockerfile::Step& step, LayerIds& layers,
                          std::function<void()> on_miss) {
   on_miss_ = std::move(on_miss);
   check_deadline();
-  std::visit(Overloaded{[&](const dockerfile::MakeDirectory& each) { make_directory(each, layers); },
-                        [&](const dockerfile::Copy& each) { copy(each, layers); },
-                        [&](const dockerfile::Run& each) { run(each, layers); }},
-             step.action);
+  std::visit(
+      Overloaded{[&](const dockerfile::MakeDirectory& each) { make_directory(each, layers); },
+                 [&](const dockerfile::Copy& each) { copy(each, layers); },
+                 [&](const dockerfile::Run& each) { run(each, layers); }},
+      step.action);
   if (layers.size() > image::kMaxLayers)
     fail("the image would have more than {} layers", image::kMaxLayers);
 }
@@ -136,7 +137,8 @@ std::string StepRunner::layer_of_files(const LayerIds& below, const std::string&
   if (std::optional<std::string> layer = cache_.find(quick_key)) return *layer;
   const bool has_reliable_versions = std::ranges::all_of(
       selections, [](const Selection& each) { return each.tree->has_reliable_versions(); });
-  const std::string key = cache_.key_of(below, description + "contents" + hash_contents(selections));
+  const std::string key =
+      cache_.key_of(below, description + "contents" + hash_contents(selections));
   std::optional<std::string> layer = cache_.find(key);
   if (!layer) layer = make_layer(make);
   // If a file has changed meanwhile, the layer may not have what the keys say.
