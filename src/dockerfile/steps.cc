@@ -272,10 +272,11 @@ Copy interpret_copy(const Instruction& instruction, const Scope& scope) {
 Run interpret_run(const Instruction& instruction, const Scope& scope) {
   Options options(instruction);
   Run run{.user = scope.settings.text("User", ""), .workdir = scope.absolute("")};
-  for (const auto& [name, value] : scope.variables) run.environment.push_back(name + "=" + value);
+  for (const auto& [name, value] : scope.variables)
+    run.environment.push_back(fmt::format("{}={}", name, value));
   for (const auto& [name, value] : scope.options.arguments) {
     if (is_proxy_argument(name) && !scope.variables.contains(name))
-      run.proxy_variables.push_back(name + "=" + value);
+      run.proxy_variables.push_back(fmt::format("{}={}", name, value));
   }
   const std::string network = options.take("network").value_or("default");
   if (network != "default" && network != "none") fail("RUN --network={} is not supported", network);

@@ -146,7 +146,12 @@ class ImageBuilder {
     } catch (const Error& error) {
       throw Error(fmt::format("{}:{}: {}", file_, step.line, error.what()), error.code());
     }
-    if (report.is_cached) request_.on_step(report);
+    if (report.is_cached) {
+      // A step that has nothing to do, such as most WORKDIRs, counts as the one before it does.
+      if (layers.size() == count_before)
+        report.is_cached = reports.empty() ? request_.uses_cache : reports.back().is_cached;
+      request_.on_step(report);
+    }
     announce_screening();
     // A layer's time stands for the image's, so that a build from the cache gives the same image.
     for (const std::string& layer : std::span(layers).subspan(count_before))

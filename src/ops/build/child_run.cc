@@ -171,8 +171,8 @@ ChildRunResult download_in_sandbox(const std::string& url, FdRef file, uint64_t 
   request.place->workspace = resolve_path(workspace.path());
   uint64_t size = 0;
   const auto store = [&](std::string_view bytes) {
-    if ((size += bytes.size()) > max_bytes)
-      fail("the download is larger than {}", policy::format_size(max_bytes));
+    size += bytes.size();
+    if (size > max_bytes) fail("the download is larger than {}", policy::format_size(max_bytes));
     write_all(file, bytes, "the download");
   };
   return run_in_child(
