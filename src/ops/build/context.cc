@@ -1,6 +1,6 @@
 #include "ops/build/context.h"
 
-#include <unistd.h>
+#include <algorithm>
 
 #include "base/codec.h"
 #include "base/text.h"
@@ -85,11 +85,14 @@ bool BuildContext::admits(const Entry& entry) const {
   const bool is_ignored = ignored_.ignores(entry.path);
   if (is_ignored && (entry.type() != S_IFDIR || !ignored_.may_keep_beneath(entry.path)))
     return false;
-  if (screen_.hides(in_project(entry.path))) return false;
+  const std::string path = in_project(entry.path);
+  if (screen_.hides(path)) return false;
   if (is_ignored) return !list(entry).empty();
   has_racy_entry_ |= has_racy_stamp(entry.status);
+  if (entry.type() != S_IFREG || !screen_.is_suspect(path)) return true;
+  suspects_.insert(path);
   // These few are read now, so that a cached build names them too.
-  return entry.type() != S_IFREG || !screen_.is_suspect(in_project(entry.path)) || read(entry);
+  return read(entry).has_value();
 }
 
 std::optional<SourceTree::Entry> BuildContext::find(const std::string& path) const {
@@ -104,6 +107,8 @@ std::optional<SourceTree::Entry> BuildContext::find(const std::string& path) con
 
 // NOLINTNEXTLINE(misc-no-recursion)
 std::vector<SourceTree::Entry> BuildContext::list(const Entry& directory) const {
+  if (const auto known = listings_.find(directory.path); known != listings_.end())
+    return known->second;
   check_depth(static_cast<int>(std::ranges::count(directory.path, '/')), directory.path);
   const Fd opened = open_beneath(root_, directory.path, kOpenDirectory);
   std::vector<Entry> entries;
@@ -113,7 +118,7 @@ std::vector<SourceTree::Entry> BuildContext::list(const Entry& directory) const 
     Entry entry{join(directory.path, each.name), 0, *status};
     if (admits(entry)) entries.push_back(std::move(entry));
   }
-  return entries;
+  return listings_[directory.path] = std::move(entries);
 }
 
 image::Attributes BuildContext::attributes(const Entry& entry) const {
@@ -156,7 +161,7 @@ std::string BuildContext::version(const Entry& entry) const {
   encode(version, entry.status.st_mode);
   if (entry.type() != S_IFREG) return version;
   encode(version, screen_.tracked.has(path));
-  encode(version, screen_.is_suspect(path));
+  encode(version, suspects_.contains(path));
   return version + path;
 }
 

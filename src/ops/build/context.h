@@ -3,6 +3,7 @@
 // may have a network, so neither gets more of the project than a sandbox does.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -33,6 +34,9 @@ class BuildContext : public SourceTree {
   [[nodiscard]] bool has_reliable_versions() const override { return !has_racy_entry_; }
   [[nodiscard]] std::string explain_absence(const std::string& path) const override;
 
+  // A directory is listed only once, until this is called.
+  void forget_listings() { listings_.clear(); }
+
   // Names the files that have been masked or withheld since the last call; empty if there are none.
   std::string take_notice();
 
@@ -51,8 +55,10 @@ class BuildContext : public SourceTree {
   std::string screening_version_;
   workspace::Screen screen_;
 
+  mutable std::map<std::string, std::vector<Entry>> listings_;
+  mutable std::set<std::string> suspects_;  // the files that their names alone make worth screening
   mutable bool has_racy_entry_ = false;
-  mutable std::mutex mutex_;  // for the three sets
+  mutable std::mutex mutex_;  // for the next three
   mutable std::set<std::string> noted_;
   mutable std::set<std::string> masked_;
   mutable std::set<std::string> withheld_;

@@ -119,6 +119,7 @@ std::string StepRunner::make_layer(const LayerMaker& make) {
   on_miss_();
   const image::Layer layer = draft_.new_layer();
   make(layer);
+  if (context_ != nullptr) context_->forget_listings();
   if (layer.bytes() > bytes_left_)
     fail("the build has written more than {}; --disk sets that limit",
          policy::format_size(request_.policy.limits.disk.value_or(ImageImport().max_bytes)));
@@ -141,6 +142,7 @@ std::string StepRunner::layer_of_files(const LayerIds& below, const std::string&
       cache_.key_of(below, description + "contents" + hash_contents(selections));
   std::optional<std::string> layer = cache_.find(key);
   if (!layer) layer = make_layer(make);
+  if (context_ != nullptr) context_->forget_listings();
   // If a file has changed meanwhile, the layer may not have what the keys say.
   if (hash_versions(select_again()) != versions) return *layer;
   cache_.remember(key, *layer);
