@@ -198,9 +198,9 @@ def test_limits_hold(box):
     build(box, hog.format(1)).ok()
 
 
-@pytest.mark.parametrize("target", ["/run/cordon/cordon-guest", "/own/cordon-guest", "/kernel/sys"])
+@pytest.mark.parametrize("target", ["/run/cordon/cordon-guest", "/own/cordon", "/kernel/sys"])
 def test_no_mount_covers_cordons_own_files_or_the_kernels(box, target):
-    links = "RUN ln -s /run/cordon /own; ln -s /proc /kernel"
+    links = "RUN ln -s /run /own; ln -s /proc /kernel"
     build(box, f"{links}\nRUN --mount=source=a.txt,target=/run/plain cat /run/plain").ok()
     text = f"{links}\nRUN --mount=source=a.txt,target={target} true"
     build(box, text, "-q").refused("Dockerfile:3: a build step cannot have a mount at")

@@ -75,7 +75,14 @@ def test_gc_takes_what_is_old_and_never_unapplied_changes_unasked(box):
     def collect(*flags):
         return json.loads(box.cordon("gc", "--json", *flags).ok())
 
-    expected = {"sandboxes": [], "kept": [], "undo_records": 0, "logs": 0, "containers": 0}
+    expected = {
+        "sandboxes": [],
+        "kept": [],
+        "undo_records": 0,
+        "logs": 0,
+        "build_cache": 0,
+        "containers": 0,
+    }
     expected["machines"] = 0
     assert collect() == expected
     expected |= {"sandboxes": ["applied"], "kept": ["killed", "staged"], "undo_records": 1}
