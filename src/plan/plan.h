@@ -193,6 +193,12 @@ struct VmPlan {
   [[nodiscard]] std::string text() const;
 };
 
+// A VM's own disk, with an ext4 file system that lasts with the sandbox.
+struct ScratchDisk {
+  std::string file;    // in the sandbox's directory; made at the first start
+  std::string target;  // where it is mounted, over a directory that the plan's mounts provide
+};
+
 struct RemotePlan {
   protocol::RemoteKind kind = protocol::RemoteKind::jail;
   std::string place;  // the remote machine, as messages name it
@@ -248,6 +254,7 @@ struct Plan {
   Guarantees guarantees;  // the backend's, as its options and the policy have changed them
   std::map<std::string, std::string> backend_options;
   std::optional<VmPlan> machine;     // added by a backend that runs a VM
+  std::optional<ScratchDisk> disk;   // only for a VM
   std::optional<RemotePlan> remote;  // completed by the remote backend
 
   JailPlan jail;

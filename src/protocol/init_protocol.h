@@ -17,7 +17,7 @@ inline constexpr int kControlPort = 2;
 // One mount or symlink in the VM's tree. The host's safety rests on the jail's mounts, not on
 // these.
 struct Step {
-  enum class Kind : uint8_t { cached, live, memory, processors, link };
+  enum class Kind : uint8_t { cached, live, memory, processors, disk, link };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::link; }
   Kind kind = Kind::cached;
   std::string target;

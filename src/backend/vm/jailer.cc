@@ -167,6 +167,7 @@ std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan) {
                      parent_kind == memory});
     mounted_kinds[mount.target] = kind;
   }
+  if (plan.disk) steps.push_back({disk, plan.disk->target, "", true});
   return steps;
 }
 

@@ -93,7 +93,7 @@ std::string kernel_entry_name(const std::string& chosen) {
   }
   const std::string stamp = stamp_of(image);
   if (!chosen.empty() && stamp.empty()) fail("kernel={}: {}", chosen, describe_errno(errno));
-  constexpr const char* kModuleListVersion = "2";  // of the lists in cordon-vm-pack
+  constexpr const char* kModuleListVersion = "3";  // of the lists in cordon-vm-pack
   return kKernelPrefix + key_of({std::string(base_name(image)), stamp, kModuleListVersion});
 }
 
@@ -107,12 +107,13 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
     // A kernel that the user chose may have everything built in; the boot will show whether it
     // does.
     if (chosen.empty() && !is_directory(join(draft, kModulesName))) fail("it has no modules");
-    make_directory(kCurrentDirectory, join(draft, kModulesName), 0755);
+    for (const char* name : {kModulesName, kDiskModulesName})
+      make_directory(kCurrentDirectory, join(draft, name), 0755);
     return;
   } catch (const Error& error) {
     if (!chosen.empty()) fail("kernel={}: {}", chosen, error.what());
     announce(fmt::format("cannot use the host's kernel: {}: {}", image, error.what()));
-    for (const char* name : {kModulesName, kKernelName})
+    for (const char* name : {kModulesName, kDiskModulesName, kKernelName})
       remove_tree(kCurrentDirectory, join(draft, name));
   }
   try {

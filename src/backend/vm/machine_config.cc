@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backend/vm/cache.h"
+#include "backend/vm/scratch_disk.h"
 #include "backend/vm/vm_paths.h"
 #include "base/codec.h"
 #include "plan/host/facts.h"
@@ -57,7 +58,17 @@ void add(Argv& argv, const char* option, std::string value) {
   argv.insert(argv.end(), {option, std::move(value)});
 }
 
-// There is no network card, no disk, and no way to add either.
+// The format is fixed: QEMU must never guess it from what a VM has written.
+void add_disk(Argv& argv, bool is_stand_in) {
+  const std::string backend = is_stand_in
+                                  ? "null-co,read-zeroes=on"
+                                  : fmt::format("raw,file.driver=file,file.filename={}", kDiskPath);
+  add(argv, "-blockdev",
+      fmt::format("driver={},node-name=disk,size={},discard=unmap", backend, kDiskBytes));
+  add(argv, "-device", "virtio-blk-device,drive=disk,werror=report");
+}
+
+// There is no network card, and no way to add one.
 Argv hardware(const MachineConfig& config, bool is_template) {
   const bool is_emulated = config.accelerator == kEmulation;
   Argv argv = {config.qemu, "-nodefaults", "-no-user-config", "-no-reboot"};
@@ -66,7 +77,9 @@ Argv hardware(const MachineConfig& config, bool is_template) {
   add(argv, "-machine", "microvm,acpi=on,pcie=off,usb=off,rtc=on,memory-backend=memory");
   add(argv, "-accel", config.accelerator);
   // ERMS is off because under emulation `rep movsb` is the slowest way to copy, not the fastest.
-  add(argv, "-cpu", is_emulated ? "max,la57=off,erms=off" : "host");
+  // Without SVM and VMX, the VM cannot reach the host's code for nested virtualisation.
+  add(argv, "-cpu",
+      fmt::format("{},svm=off,vmx=off", is_emulated ? "max,la57=off,erms=off" : "host"));
   add(argv, "-smp", std::to_string(config.processors));
   add(argv, "-m", fmt::format("{}B", config.memory));
   add(argv, "-object",
@@ -104,6 +117,7 @@ std::string kernel_line(const MachineConfig& config) {
 
 Argv MachineConfig::to_boot() const {
   Argv argv = hardware(*this, true);
+  if (has_disk) add_disk(argv, true);
   add(argv, "-kernel", join(kKernelDirectory, kKernelName));
   add(argv, "-initrd", join(kSnapshotDirectory, kInitramfsName));
   const std::string rate =
@@ -112,14 +126,15 @@ Argv MachineConfig::to_boot() const {
   return argv;
 }
 
-Argv MachineConfig::to_restore() const {
+Argv MachineConfig::to_restore(bool is_trial) const {
   Argv argv = hardware(*this, false);
+  if (has_disk) add_disk(argv, is_trial);
   add(argv, "-incoming", "defer");
   return argv;
 }
 
 std::string MachineConfig::snapshot_name(const std::string& kernel_seal) const {
-  Argv facts = to_restore();
+  Argv facts = to_restore(false);
   facts.insert(facts.end(), {kernel_line(*this), kernel_seal, host_key(qemu),
                              stamp_of(plan::find_helper("cordon-vm-init")),
                              stamp_of(plan::find_helper(kGuestName))});

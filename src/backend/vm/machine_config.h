@@ -21,9 +21,11 @@ struct MachineConfig {
   uint64_t memory = 0;
   uint32_t processors = 0;
   std::string kernel_arguments;  // the user's own
+  bool has_disk = false;
 
   [[nodiscard]] Argv to_boot() const;
-  [[nodiscard]] Argv to_restore() const;
+  // In a trial, the disk is a stand-in that keeps nothing.
+  [[nodiscard]] Argv to_restore(bool is_trial) const;
   [[nodiscard]] std::string snapshot_name(const std::string& kernel_seal) const;
 };
 

@@ -4,6 +4,7 @@
 
 #include "backend/vm/jailer.h"
 #include "backend/vm/kernel.h"
+#include "backend/vm/scratch_disk.h"
 #include "backend/vm/vm_monitor.h"
 #include "backend/vm/vm_paths.h"
 #include "base/text.h"
@@ -47,19 +48,17 @@ void boot_and_save(const std::string& draft, const Cache::Entry& kernel,
   set_mode(memory, 0444, memory_path);
 }
 
-plan::Plan plan_clone_jail(const std::string& snapshot, const MachineConfig& config,
-                           const plan::Plan& plan) {
-  return plan_jail(plan, config,
-                   {part(kSnapshotDirectory, snapshot, true),
-                    part(kPreloadPath, plan::find_helper("cordon-vm-preload.so"), false)});
+std::vector<plan::Mount> parts_of_clone(const std::string& snapshot) {
+  return {part(kSnapshotDirectory, snapshot, true),
+          part(kPreloadPath, plan::find_helper("cordon-vm-preload.so"), false)};
 }
 
-Qemu restore_clone(const std::string& snapshot, const MachineConfig& config,
-                   const plan::Plan& jail_plan, const confine::JoinCgroups& join_cgroups,
-                   std::chrono::seconds timeout, confine::StartedGuest& guest) {
+Qemu restore_clone(const std::string& snapshot, const Argv& command, const plan::Plan& jail_plan,
+                   const confine::JoinCgroups& join_cgroups, std::chrono::seconds timeout,
+                   confine::StartedGuest& guest) {
   const Fd devices = open_file(kCurrentDirectory, join(snapshot, kDevicesName), O_RDONLY);
   const Argv variables = {fmt::format("LD_PRELOAD={}", kPreloadPath), "MALLOC_ARENA_MAX=1"};
-  Qemu qemu(jail_plan, config.to_restore(), variables, join_cgroups, Clock::now() + timeout, guest);
+  Qemu qemu(jail_plan, command, variables, join_cgroups, Clock::now() + timeout, guest);
   qemu.restore(devices);
   qemu.tick();
   qemu.await_answer();
@@ -97,22 +96,33 @@ void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel,
                          const MachineConfig& config, const plan::Plan& plan,
                          std::chrono::seconds timeout) {
   const std::string initramfs = join(draft, kInitramfsName);
-  pack({"initramfs", initramfs, "init", plan::find_helper("cordon-vm-init"), kGuestName,
-        plan::find_helper(kGuestName), kModulesName, join(kernel.path, kModulesName)});
+  Argv files = {"initramfs",  initramfs,
+                "init",       plan::find_helper("cordon-vm-init"),
+                kGuestName,   plan::find_helper(kGuestName),
+                kModulesName, join(kernel.path, kModulesName)};
+  if (config.has_disk) append(files, {kDiskModulesName, join(kernel.path, kDiskModulesName)});
+  pack(files);
   boot_and_save(draft, kernel, config, plan, timeout);
   remove_file(kCurrentDirectory, initramfs);
   confine::StartedGuest trial;
-  restore_clone(draft, config, plan_clone_jail(draft, config, plan), enrol_nowhere, timeout, trial);
+  restore_clone(draft, config.to_restore(true), plan_jail(plan, config, parts_of_clone(draft)),
+                enrol_nowhere, timeout, trial);
 }
 
 confine::StartedGuest start_clone(const Cache::Entry& snapshot, const MachineConfig& config,
                                   const plan::Plan& plan, uint64_t memory,
                                   const confine::JoinCgroups& join_cgroups) {
-  plan::Plan jail_plan = plan_clone_jail(snapshot.path, config, plan);
+  std::vector<plan::Mount> parts = parts_of_clone(snapshot.path);
+  if (plan.disk) {
+    make_scratch_disk(plan);
+    parts.push_back({Kind::storage, kDiskPath, plan.disk->file, "", true, false, true});
+  }
+  plan::Plan jail_plan = plan_jail(plan, config, parts);
   add_view(plan, jail_plan);
   confine::StartedGuest guest{.resources = std::make_shared<Fd>(duplicate(snapshot.lock_fd)),
                               .view = kView};
-  Qemu qemu = restore_clone(snapshot.path, config, jail_plan, join_cgroups, 2min, guest);
+  Qemu qemu =
+      restore_clone(snapshot.path, config.to_restore(false), jail_plan, join_cgroups, 2min, guest);
   const std::vector<protocol::vm::Step> steps = steps_for(plan);
   qemu.send(protocol::vm::Start{.seed = random_hex(32),
                                 .workload = vm_user(plan),

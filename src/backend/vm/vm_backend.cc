@@ -83,9 +83,12 @@ class VmBuilder {
   }
 
   [[nodiscard]] MachineConfig config() const {
-    return {qemu_, accelerator_, size_for(plan_.limits.memory),
+    return {qemu_,
+            accelerator_,
+            size_for(plan_.limits.memory),
             processors_for(plan_.limits.cpus, accelerator_ == kEmulation),
-            remote::option_of(plan_, "kernel-arguments")};
+            remote::option_of(plan_, "kernel-arguments"),
+            plan_.disk.has_value()};
   }
 
   [[nodiscard]] plan::VmPlan machine() const {

@@ -8,11 +8,14 @@ inline constexpr const char* kView = "/view";  // the plan's tree; the VM gets n
 inline constexpr const char* kKernelDirectory = "/kernel";
 inline constexpr const char* kSnapshotDirectory = "/snapshot";
 inline constexpr const char* kMemoryPath = "/snapshot/memory";
+inline constexpr const char* kDiskPath = "/disk";
 inline constexpr const char* kPreloadPath = "/preload.so";
 
 // In the cache's entries.
 inline constexpr const char* kKernelName = "kernel";
 inline constexpr const char* kModulesName = "modules";  // file names sort in load order
+inline constexpr const char* kDiskModulesName =
+    "disk-modules";  // only a VM with a disk loads these
 inline constexpr const char* kInitramfsName = "initramfs";
 inline constexpr const char* kMemoryName = "memory";
 inline constexpr const char* kDevicesName = "devices";

@@ -38,6 +38,15 @@ Fd make_devices() {
   return directory;
 }
 
+// The inode tables lie in holes of the host's file, and so need no zeroing.
+Fd mount_disk() {
+  constexpr const char* kDevice = "/dev/vda";
+  if (!try_stat(kCurrentDirectory, kDevice))
+    fail("the machine's kernel finds no disk; it needs the modules virtio_blk and ext4");
+  return new_filesystem("ext4", {{"source", kDevice}, {"noinit_itable", ""}, {"discard", ""}},
+                        MOUNT_ATTR_NOATIME);
+}
+
 }  // namespace
 
 Tree::Tree()
@@ -77,6 +86,7 @@ void Tree::build(const protocol::vm::Start& start) {
 
 Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start) {
   if (step.kind == protocol::vm::Step::Kind::processors) return std::move(processors_);
+  if (step.kind == protocol::vm::Step::Kind::disk) return mount_disk();
   if (step.kind == protocol::vm::Step::Kind::memory && start.tmpfs_bytes >= start.memory &&
       !spare_memory_.empty()) {
     Fd spare = std::move(spare_memory_.back());

@@ -28,6 +28,8 @@ constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio",
 // one.
 constexpr std::array kWanted = {"unix",    "ipv6",       "crc32c_generic", "nfnetlink_log",
                                 "nft_log", "nft_socket", "nft_tproxy"};
+// These are taken if the kernel has them, and loaded only in a VM that has a disk.
+constexpr std::array kForDisk = {"virtio_blk", "ext4"};
 constexpr size_t kMaxFileBytes = 1 << 30;
 
 // Returns nullopt if the data is corrupt. Uncompressed data is returned unchanged.
@@ -95,7 +97,7 @@ std::string module_name(std::string_view path) {
 // An unpacked package has no modules.dep, so dependencies come from each module's `depends=` field.
 class Modules {
  public:
-  Modules(Fd directory, FdRef out) : directory_(std::move(directory)), out_(out) {
+  explicit Modules(Fd directory) : directory_(std::move(directory)) {
     const std::string built_in = try_read_file(directory_, "modules.builtin").value_or("");
     for (const std::string_view line : split(built_in, '\n')) present_.insert(module_name(line));
     walk_tree(directory_,
@@ -110,7 +112,8 @@ class Modules {
     return present_.contains(name) || paths_.contains(name);
   }
 
-  void add(const std::string& name) {
+  // Writes the module to `out`, after those that it depends on, unless it has been written before.
+  void add(const std::string& name, FdRef out) {
     if (!has(name)) fail("it lacks the module {}", name);
     if (!present_.insert(name).second) return;
     const std::optional<std::string> code = decompress(read_file(directory_, paths_.at(name)));
@@ -118,14 +121,13 @@ class Modules {
     constexpr std::string_view kKey = "\0depends="sv;
     if (const size_t at = code->find(kKey); at != std::string::npos) {
       for (const std::string_view other : split(&(*code)[at + kKey.size()], ','))
-        add(module_name(other));
+        add(module_name(other), out);
     }
-    create_file(out_, fmt::format("{:02}-{}", count_++, name), *code, 0444);
+    create_file(out, fmt::format("{:03}-{}", count_++, name), *code, 0444);
   }
 
  private:
   Fd directory_;
-  FdRef out_;
   std::set<std::string> present_;
   std::map<std::string, std::string> paths_;
   int count_ = 0;
@@ -147,13 +149,17 @@ void pack_kernel(const std::string& path, const std::string& out_path) {
   const BootImage image(path);
   const Fd out = open_file(kCurrentDirectory, out_path, kOpenDirectory);
   if (Fd directory = find_modules(path, image.release())) {
-    make_directory(out, kModulesName, 0755);
-    const Fd chosen = open_file(out, kModulesName, kOpenDirectory);
-    Modules modules(std::move(directory), chosen);
-    for (const char* name : kNeeded) modules.add(name);
-    for (const char* name : kWanted) {
-      if (modules.has(name)) modules.add(name);
-    }
+    Modules modules(std::move(directory));
+    const auto take = [&](const char* list, std::span<const char* const> names, bool is_needed) {
+      make_directory(out, list, 0755);
+      const Fd chosen = open_file(out, list, kOpenDirectory);
+      for (const char* name : names) {
+        if (is_needed || modules.has(name)) modules.add(name, chosen);
+      }
+    };
+    take(kModulesName, kNeeded, true);
+    take(kModulesName, kWanted, false);
+    take(kDiskModulesName, kForDisk, false);
   }
   create_file(out, kKernelName, image.fastest_to_boot(), 0444);
 }
