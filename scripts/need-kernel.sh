@@ -4,19 +4,41 @@
 set -euo pipefail
 umask 022
 
-kernel=$(cd "$(dirname "$0")/.." && pwd)/build/kernel
-! compgen -G "$kernel/small/lib/modules/*/kernel/net/netfilter" >/dev/null || exit 0
-rm -rf "$kernel"
-mkdir -p "$kernel/draft"
+top=$(cd "$(dirname "$0")/.." && pwd)
+kernel=$top/build/kernel
+# Each word in quotes there may be the name of a module.
+names=$(grep -Eoh '"\w+"' "$top"/src/backend/vm/pack/* | tr -d '"' | sort -u)
+[[ $(cat "$kernel/names" 2>/dev/null) != "$names" ]] || exit 0
+mkdir -p "$kernel"
 cd "$kernel"
+rm -rf names small draft ./*.deb
 
-package=$(LC_ALL=C apt-cache depends linux-image-amd64 | sed -n 's/.*Depends: //p')
-apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$package"
-dpkg-deb --extract ./*.deb whole
-rm ./*.deb
+if [[ ! -d whole ]]; then
+  package=$(LC_ALL=C apt-cache depends linux-image-amd64 | sed -n 's/.*Depends: //p')
+  apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$package"
+  dpkg-deb --extract ./*.deb draft
+  mv draft whole
+  rm ./*.deb
+fi
+
+mkdir small
 cd whole
-cp --archive --link --parents boot/vmlinuz-* lib/modules/*/modules.builtin \
-  lib/modules/*/kernel/{fs/{9p,fscache,netfs},net/9p,drivers/{virtio,char}} \
-  lib/modules/*/kernel/{net/netfilter/{nfnetlink,nf_tables,nft_{log,socket,tproxy}}*,lib/libcrc32c*} \
-  lib/modules/*/kernel/{net/ipv[46]/netfilter/nf_{defrag,socket,tproxy}*,crypto/crc32c*} ../draft
-mv ../draft ../small
+declare -A paths
+while read -r path; do
+  name=${path##*/} name=${name%%.*}
+  paths[${name//-/_}]=$path
+done < <(find lib/modules/*/kernel -name '*.ko*')
+
+# Takes a module and those that it depends on.
+take() {
+  local path=${paths[$1]-} other
+  [[ -n $path && ! -e ../small/$path ]] || return 0
+  cp --link --parents "$path" ../small
+  for other in $(xz -dcf "$path" | tr '\0' '\n' | sed -n 's/^depends=//p' | tr ,- ' _'); do
+    take "$other"
+  done
+}
+
+cp --link --parents boot/vmlinuz-* lib/modules/*/modules.builtin ../small
+for name in $names; do take "$name"; done
+echo "$names" >../names

@@ -65,10 +65,15 @@ PlanSection describe_process(const plan::Plan& plan) {
                 fmt::format("1 to {} inside, from {} on the host",
                             plan.subordinate_ids->users.count, plan.subordinate_ids->users.first));
   }
-  section.add("capabilities", capabilities.empty() ? "none" : join_strings(capabilities, " "));
-  section.add("system calls",
-              plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list");
-  section.add("nesting", plan.filter.allow_nesting ? "allowed" : "refused");
+  if (plan.has_vm_root) {
+    section.add("privileges", "all, as the machine's root; every guard is outside the machine");
+    if (plan.disk) section.add("engine", "Docker, on the disk " + plan.disk->file);
+  } else {
+    section.add("capabilities", capabilities.empty() ? "none" : join_strings(capabilities, " "));
+    section.add("system calls",
+                plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list");
+    section.add("nesting", plan.filter.allow_nesting ? "allowed" : "refused");
+  }
   section.add("trace", plan.filter.trace ? "programs and denied files are logged" : "off");
   section.add("Landlock", landlock);
   section.add("variables", join_strings(names, " "));

@@ -342,6 +342,8 @@ std::string plan_json(const plan::Plan& plan) {
          {"host_gid", plan.outside.gid},
          {"subordinate_ids", plan.subordinate_ids ? plan.subordinate_ids->users.count : 0}}},
        {"capabilities", capability_names(plan.capabilities)},
+       {"vm_root", plan.has_vm_root},
+       {"engine", plan.has_container_engine},
        {"allow_nesting", plan.filter.allow_nesting},
        {"trace", plan.filter.trace},
        {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},

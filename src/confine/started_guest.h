@@ -26,6 +26,8 @@ class Monitor {
   virtual void watch(Poller& poller) = 0;
   // Called before the guest's process is killed, for slow work that can be interrupted.
   virtual void finish(const Process& /*guest*/) {}
+  // Stops or continues the whole machine from outside, and returns once that is done.
+  virtual void freeze(bool /*is_frozen*/) {}
   // Why the machine has stopped or is stopping, if it has.
   virtual std::optional<protocol::Outcome> termination_reason() = 0;
   // The tail of the output of the machine's kernel and of the process that runs it.

@@ -15,6 +15,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "protocol/container_engine.h"
 #include "protocol/messages.h"
 #include "protocol/tunnels.h"
 #include "sys/debug_log.h"
@@ -25,10 +26,12 @@ namespace cordon::confine {
 namespace {
 
 constexpr std::string_view kTableName("cordon", sizeof "cordon");
-constexpr std::string_view kChainName("tap", sizeof "tap");
 constexpr uint32_t kAdmittedMark = 1;
+constexpr uint32_t kForwardedMark = 2;  // of a SYN that has come from a bridge
+constexpr uint32_t kLoopbackIndex = 1;
 constexpr uint16_t kLogGroup = 1;
 constexpr uint8_t kRoutingTable = 100;
+constexpr uint8_t kForwardingTable = 101;
 constexpr uint8_t kSyntheticBits = protocol::kSyntheticRange.bits - 96;
 constexpr size_t kSocketsPerFamily = 3;
 
@@ -111,30 +114,46 @@ std::string nft_tproxy(const IpFamily& family, Address address) {
                                       nft_number(NFTA_TPROXY_REG_PORT, NFT_REG_2));
 }
 
+std::string nft_log() {
+  return nft_expression("log", netlink_attribute(NFTA_LOG_GROUP, raw_bytes(htons(kLogGroup))) +
+                                   netlink_attribute(NFTA_LOG_QTHRESHOLD, raw_bytes(htons(1))));
+}
+
+std::string nft_has_mark(uint32_t mark) {
+  return nft_meta(NFT_META_MARK) + nft_compare(NFT_CMP_EQ, raw_bytes(mark));
+}
+
+// tcp flags & (syn | ack) == syn, or with NFT_CMP_NEQ the opposite
+std::string nft_is_syn(uint32_t operation) {
+  return nft_payload(NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(tcphdr, th_flags), 1) +
+         nft_mask(TH_SYN | TH_ACK) + nft_compare(operation, raw_bytes(uint8_t{TH_SYN}));
+}
+
+// ip daddr != LOOPBACK_RANGE
+std::string nft_is_outward(const IpFamily& family) {
+  return nft_payload(NFT_PAYLOAD_NETWORK_HEADER, family.destination_offset,
+                     family.loopback_prefix) +
+         nft_compare(NFT_CMP_NEQ, wire_bytes(family.loopback).substr(0, family.loopback_prefix));
+}
+
 // Each rule follows its spelling in nft's language.
-std::vector<std::string> tap_rules(const IpFamily& family) {
+std::vector<std::string> tap_rules(const IpFamily& family, bool has_bridges) {
   const std::string accept = nft_verdict(NF_ACCEPT);
   const std::string drop = nft_verdict(NF_DROP);
-  const std::string log =
-      nft_expression("log", netlink_attribute(NFTA_LOG_GROUP, raw_bytes(htons(kLogGroup))) +
-                                netlink_attribute(NFTA_LOG_QTHRESHOLD, raw_bytes(htons(1))));
-  const std::string is_marked =
-      nft_meta(NFT_META_MARK) + nft_compare(NFT_CMP_EQ, raw_bytes(kAdmittedMark));
-  return {
+  const std::string log = nft_log();
+  const std::string is_marked = nft_has_mark(kAdmittedMark);
+  std::vector<std::string> rules = {
       // meta l4proto != tcp accept
       nft_meta(NFT_META_L4PROTO) + nft_compare(NFT_CMP_NEQ, raw_bytes(uint8_t{IPPROTO_TCP})) +
           accept,
       // tcp flags & (syn | ack) != syn accept
-      nft_payload(NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(tcphdr, th_flags), 1) +
-          nft_mask(TH_SYN | TH_ACK) + nft_compare(NFT_CMP_NEQ, raw_bytes(uint8_t{TH_SYN})) + accept,
+      nft_is_syn(NFT_CMP_NEQ) + accept,
       // meta mark 1 tproxy to LOOPBACK:PROXY accept
       is_marked + nft_tproxy(family, family.loopback) + accept,
       // meta mark 1 drop
       is_marked + drop,
       // ip daddr != LOOPBACK_RANGE log group 1 drop
-      nft_payload(NFT_PAYLOAD_NETWORK_HEADER, family.destination_offset, family.loopback_prefix) +
-          nft_compare(NFT_CMP_NEQ, wire_bytes(family.loopback).substr(0, family.loopback_prefix)) +
-          log + drop,
+      nft_is_outward(family) + log + drop,
       // socket transparent 0 accept
       nft_expression("socket", nft_number(NFTA_SOCKET_KEY, NFT_SOCKET_TRANSPARENT) +
                                    nft_number(NFTA_SOCKET_DREG, NFT_REG_1)) +
@@ -144,9 +163,37 @@ std::vector<std::string> tap_rules(const IpFamily& family) {
           nft_compare(NFT_CMP_EQ, raw_bytes(htons(protocol::kProxy.port))) + accept,
       // tproxy to SWITCH:PROXY log group 1 drop
       nft_tproxy(family, family.switch_address) + log + drop};
+  if (!has_bridges) return rules;
+  // These two go after the tests for a SYN.
+  // iif != lo meta mark set 2 accept
+  rules.insert(
+      rules.begin() + 2,
+      nft_meta(NFT_META_IIF) + nft_compare(NFT_CMP_NEQ, raw_bytes(kLoopbackIndex)) +
+          nft_immediate(NFT_REG_1, netlink_attribute(NFTA_DATA_VALUE, raw_bytes(kForwardedMark))) +
+          nft_expression("meta", nft_number(NFTA_META_KEY, NFT_META_MARK) +
+                                     nft_number(NFTA_META_SREG, NFT_REG_1)) +
+          accept);
+  // IPv6's lookup would follow the routing rule for TCP, and call every address local.
+  if (family.number != AF_INET) return rules;
+  // ip daddr != LOOPBACK_RANGE fib daddr type local accept
+  rules.insert(rules.begin() + 2,
+               nft_is_outward(family) +
+                   nft_expression("fib", nft_number(NFTA_FIB_DREG, NFT_REG_1) +
+                                             nft_number(NFTA_FIB_RESULT, NFT_FIB_RESULT_ADDRTYPE) +
+                                             nft_number(NFTA_FIB_FLAGS, NFTA_FIB_F_DADDR)) +
+                   nft_compare(NFT_CMP_EQ, raw_bytes(uint32_t{RTN_LOCAL})) + accept);
+  return rules;
 }
 
-void add_tap_chain(FdRef netfilter, const IpFamily& family) {
+struct Chain {
+  std::string name;
+  uint32_t hook;
+  int32_t priority;
+  std::vector<std::string> rules;
+};
+
+void add_chain(FdRef netfilter, const IpFamily& family, const Chain& chain) {
+  const std::string name = chain.name + '\0';
   const std::string batch = raw_bytes(nfgenmsg{.res_id = htons(NFNL_SUBSYS_NFTABLES)});
   const auto create = [&](uint16_t type, const std::string& attributes) {
     return netlink_message(NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | NLM_F_APPEND,
@@ -154,15 +201,14 @@ void add_tap_chain(FdRef netfilter, const IpFamily& family) {
   };
   std::string messages = netlink_message(NFNL_MSG_BATCH_BEGIN, 0, batch);
   messages += create(NFT_MSG_NEWTABLE, netlink_attribute(NFTA_TABLE_NAME, kTableName));
-  messages +=
-      create(NFT_MSG_NEWCHAIN,
-             netlink_attribute(NFTA_CHAIN_TABLE, kTableName) +
-                 netlink_attribute(NFTA_CHAIN_NAME, kChainName) +
-                 nft_nested(NFTA_CHAIN_HOOK, nft_number(NFTA_HOOK_HOOKNUM, NF_INET_PRE_ROUTING) +
-                                                 nft_number(NFTA_HOOK_PRIORITY, 0)));
-  for (const std::string& rule : tap_rules(family)) {
+  messages += create(
+      NFT_MSG_NEWCHAIN,
+      netlink_attribute(NFTA_CHAIN_TABLE, kTableName) + netlink_attribute(NFTA_CHAIN_NAME, name) +
+          nft_nested(NFTA_CHAIN_HOOK, nft_number(NFTA_HOOK_HOOKNUM, chain.hook) +
+                                          nft_number(NFTA_HOOK_PRIORITY, chain.priority)));
+  for (const std::string& rule : chain.rules) {
     messages += create(NFT_MSG_NEWRULE, netlink_attribute(NFTA_RULE_TABLE, kTableName) +
-                                            netlink_attribute(NFTA_RULE_CHAIN, kChainName) +
+                                            netlink_attribute(NFTA_RULE_CHAIN, name) +
                                             nft_nested(NFTA_RULE_EXPRESSIONS, rule));
   }
   messages += netlink_message(NFNL_MSG_BATCH_END, 0, batch);
@@ -187,7 +233,6 @@ Fd open_packet_log() {
 
 std::string local_route(const IpFamily& family, uint8_t table, uint8_t prefix_bits,
                         const std::string& attributes) {
-  constexpr uint32_t kLoopbackIndex = 1;
   const rtmsg route{.rtm_family = family.number,
                     .rtm_dst_len = prefix_bits,
                     .rtm_table = table,
@@ -208,29 +253,82 @@ Fd privileged_socket(const IpFamily& family, int type, int protocol, int level, 
   return made;
 }
 
+// Each rule goes before those that were added earlier.
+std::string routing_rule(const IpFamily& family, uint8_t table, uint16_t selector,
+                         const std::string& value) {
+  const fib_rule_hdr rule{.family = family.number, .table = table, .action = FR_ACT_TO_TBL};
+  return netlink_message(RTM_NEWRULE, NLM_F_CREATE,
+                         raw_bytes(rule) + netlink_attribute(selector, value));
+}
+
 // Only TCP and the guest's own packets use the routing table, so other protocols still find the
 // network unreachable. The order matters: a kernel may lack the routing rules or the chain, and a
 // failure there must leave connections as they were.
-void tap_family(const IpFamily& family, FdRef routing, std::vector<Fd>& sockets) {
+void tap_family(const IpFamily& family, FdRef routing, bool has_bridges, std::vector<Fd>& sockets) {
   const auto transparent = [&] {
     return privileged_socket(family, SOCK_STREAM, 0, SOL_IP, IP_TRANSPARENT, 1);
   };
   std::array<Fd, kSocketsPerFamily> made = {
       privileged_socket(family, SOCK_RAW, IPPROTO_RAW, SOL_SOCKET, SO_MARK, kAdmittedMark),
       transparent(), transparent()};
-  const auto routing_rule = [&](uint16_t selector, const std::string& value) {
-    const fib_rule_hdr rule{
-        .family = family.number, .table = kRoutingTable, .action = FR_ACT_TO_TBL};
-    return netlink_message(RTM_NEWRULE, NLM_F_CREATE,
-                           raw_bytes(rule) + netlink_attribute(selector, value));
-  };
-  send_netlink(routing,
-               routing_rule(FRA_IP_PROTO, raw_bytes(uint8_t{IPPROTO_TCP})) +
-                   routing_rule(FRA_FWMARK, raw_bytes(kAdmittedMark)),
-               "add routing rules");
-  add_tap_chain(sockets.front(), family);
+  std::string rules =
+      routing_rule(family, kRoutingTable, FRA_IP_PROTO, raw_bytes(uint8_t{IPPROTO_TCP})) +
+      routing_rule(family, kRoutingTable, FRA_FWMARK, raw_bytes(kAdmittedMark));
+  if (has_bridges) {
+    rules += routing_rule(family, kForwardingTable, FRA_FWMARK, raw_bytes(kForwardedMark)) +
+             routing_rule(family, RT_TABLE_MAIN, FRA_SUPPRESS_PREFIXLEN, raw_bytes(uint32_t{0}));
+  }
+  send_netlink(routing, rules, "add routing rules");
+  add_chain(sockets.front(), family,
+            {"tap", NF_INET_PRE_ROUTING, 0, tap_rules(family, has_bridges)});
   send_netlink(routing, local_route(family, kRoutingTable, 0, ""), "route TCP to the loopback");
   std::ranges::move(made, std::back_inserter(sockets));
+}
+
+// The log's socket also carries the rules. Closing a netfilter socket just after a commit would
+// wait for an RCU grace period.
+std::vector<Fd> tap_all_families(bool has_bridges) {
+  std::vector<Fd> sockets;
+  try {
+    sockets.push_back(open_packet_log());
+    const Fd routing = open_netlink(NETLINK_ROUTE);
+    for (const IpFamily& family : kFamilies) tap_family(family, routing, has_bridges, sockets);
+  } catch (const Error& error) {
+    if (sockets.size() == 1) sockets.clear();
+    debug("no SYN tap{}: {}", sockets.empty() ? "" : " for IPv6", error.what());
+  }
+  return sockets;
+}
+
+// A container's SYN that has no other route is forwarded towards the loopback, and tapped on the
+// way. The guest's copy of it must escape the engine's masquerading.
+void tap_forwarded_syns(FdRef netfilter, FdRef routing) {
+  constexpr int32_t kAfterFilters = 100;
+  constexpr int32_t kBeforeTracking = -300;
+  const IpFamily& family = kFamilies[0];
+  // oif lo log group 1 drop
+  const std::string tap = nft_meta(NFT_META_OIF) +
+                          nft_compare(NFT_CMP_EQ, raw_bytes(kLoopbackIndex)) + nft_log() +
+                          nft_verdict(NF_DROP);
+  add_chain(netfilter, family, {"forward", NF_INET_FORWARD, kAfterFilters, {tap}});
+  // meta mark 1 notrack
+  const std::string untrack = nft_has_mark(kAdmittedMark) + nft_expression("notrack", "");
+  add_chain(netfilter, family, {"output", NF_INET_LOCAL_OUT, kBeforeTracking, {untrack}});
+  const rtmsg route{.rtm_family = family.number,
+                    .rtm_table = kForwardingTable,
+                    .rtm_protocol = RTPROT_STATIC,
+                    .rtm_scope = RT_SCOPE_LINK,
+                    .rtm_type = RTN_UNICAST};
+  send_netlink(
+      routing,
+      netlink_message(RTM_NEWROUTE, NLM_F_CREATE,
+                      raw_bytes(route) + netlink_attribute(RTA_OIF, raw_bytes(kLoopbackIndex))),
+      "route containers' connections to the loopback");
+}
+
+std::string synthetic_route() {
+  return local_route(kFamilies[0], RT_TABLE_LOCAL, kSyntheticBits,
+                     netlink_attribute(RTA_DST, wire_bytes(protocol::kSyntheticRange.base)));
 }
 
 void try_to_add_synthetic_addresses(const std::string& request) {
@@ -245,6 +343,10 @@ void try_to_add_synthetic_addresses(const std::string& request) {
 
 SynTap::SynTap(std::vector<Fd> sockets) {
   if (sockets.empty()) return;
+  if ((sockets.size() - 1) % kSocketsPerFamily != 0) {
+    bridge_dns = std::move(sockets.back());
+    sockets.pop_back();
+  }
   log = std::move(sockets.front());
   for (size_t at = 1; at < sockets.size(); at += kSocketsPerFamily) {
     const IpFamily& family = kFamilies.at(families.size());
@@ -253,18 +355,22 @@ SynTap::SynTap(std::vector<Fd> sockets) {
   }
 }
 
-// The log's socket also carries the rules. Closing a netfilter socket just after a commit would
-// wait for an RCU grace period.
-std::vector<Fd> make_syn_tap() {
-  std::vector<Fd> sockets;
-  try {
-    sockets.push_back(open_packet_log());
-    const Fd routing = open_netlink(NETLINK_ROUTE);
-    for (const IpFamily& family : kFamilies) tap_family(family, routing, sockets);
-  } catch (const Error& error) {
-    if (sockets.size() == 1) sockets.clear();
-    debug("no SYN tap{}: {}", sockets.empty() ? "" : " for IPv6", error.what());
-  }
+std::vector<Fd> make_syn_tap() { return tap_all_families(false); }
+
+// The synthetic addresses stop being local: the tap would leave them alone, and a container's
+// published port would take the connections to that port of every outside host.
+std::vector<Fd> make_syn_tap_for_bridges() {
+  std::vector<Fd> sockets = tap_all_families(true);
+  if (sockets.empty()) return sockets;
+  const Fd routing = open_netlink(NETLINK_ROUTE);
+  tap_forwarded_syns(sockets.front(), routing);
+  const std::string dns = netlink_attribute(RTA_DST, wire_bytes(protocol::kBridgeDnsStub.address));
+  send_netlink(routing,
+               netlink_message(RTM_DELROUTE, 0, synthetic_route().substr(NLMSG_HDRLEN)) +
+                   local_route(kFamilies[0], RT_TABLE_LOCAL, 32, dns),
+               "give the DNS stub an address for containers");
+  sockets.push_back(try_bind(protocol::kBridgeDnsStub, SOCK_DGRAM));
+  if (!sockets.back()) fail_errno("answer DNS at {}", protocol::kBridgeDnsStub.text());
   return sockets;
 }
 
@@ -286,11 +392,7 @@ SynTap inherit_syn_tap() {
   return SynTap(std::move(sockets));
 }
 
-void route_synthetic_addresses() {
-  try_to_add_synthetic_addresses(
-      local_route(kFamilies[0], RT_TABLE_LOCAL, kSyntheticBits,
-                  netlink_attribute(RTA_DST, wire_bytes(protocol::kSyntheticRange.base))));
-}
+void route_synthetic_addresses() { try_to_add_synthetic_addresses(synthetic_route()); }
 
 void assign_synthetic_addresses() {
   const ifaddrmsg address{

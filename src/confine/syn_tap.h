@@ -5,7 +5,11 @@
 // the outside and logs it to the guest. The guest answers with a reset, or sends the SYN again with
 // a mark, and TPROXY gives a marked SYN to the guest's listener. No address is rewritten.
 //
-// The tap is not a guard: the namespace has no interface but its loopback, and the gateway checks
+// In a VM whose workload is root, there may be bridges and containers too. Addresses that have a
+// route of their own are left alone. A container's SYN to the outside is tapped once it has passed
+// the forward hook, so the engine's own rules apply to it first. That works for IPv4 only.
+//
+// The tap is not a guard: the namespace has no interface that leads out, and the gateway checks
 // each connection.
 #pragma once
 
@@ -37,11 +41,14 @@ struct SynTap {
 
   Fd log;                        // NFLOG
   std::vector<Family> families;  // IPv4, and then IPv6 if the kernel has it
+  Fd bridge_dns;                 // bound to kBridgeDnsStub, if the tap serves bridges
 };
 
 // Sets the tap up in the caller's network namespace. If the kernel lacks a part of it, this returns
 // no sockets, and connections behave as before.
 std::vector<Fd> make_syn_tap();
+// The same, for a machine that may have bridges.
+std::vector<Fd> make_syn_tap_for_bridges();
 
 // Leaves the sockets to the guest program that the caller is about to execute. Returns the
 // descriptors that it has overwritten with them.

@@ -138,7 +138,9 @@ void Capture::tap_loopback_if_allowed() {
 
 // While the gateway is behind, new connections stay in the accept queue and use no descriptor here.
 void Capture::watch(Poller& poller) {
-  if (dns_) poller.watch(dns_, POLLIN, [this] { answer_lookup(); });
+  for (const Fd* socket : {&dns_, &tap_.bridge_dns}) {
+    if (*socket) poller.watch(*socket, POLLIN, [this, socket] { answer_lookup(*socket); });
+  }
   if (tap_) poller.watch(tap_.log, POLLIN, [this] { answer_syns(); });
   if (!gateway_) return;
   if (!outbox_.empty()) return poller.watch(gateway_, POLLOUT, [this] { hand_over(); });
@@ -156,17 +158,17 @@ bool Capture::flush() {
   return outbox_.empty();
 }
 
-void Capture::answer_lookup() {
+void Capture::answer_lookup(FdRef socket) {
   std::array<char, 1024> packet;
   SocketAddress client;
   const ssize_t size =
-      recvfrom(dns_.get(), packet.data(), packet.size(), 0, client.get(), &client.size);
+      recvfrom(socket.get(), packet.data(), packet.size(), 0, client.get(), &client.size);
   if (size < 0) return;
   const auto question = parse_dns_question({packet.data(), static_cast<size_t>(size)});
   if (!question) return;
   const std::string answer =
       dns_answer(*question, look_up(question->name, question->wants_v4 || question->wants_v6));
-  sendto(dns_.get(), answer.data(), answer.size(), 0, client.get(), client.size);
+  sendto(socket.get(), answer.data(), answer.size(), 0, client.get(), client.size);
 }
 
 std::optional<Address> Capture::look_up(const std::string& name, bool is_for_address) {

@@ -46,7 +46,7 @@ class Capture {
     protocol::Tunnel tunnel;
   };
 
-  void answer_lookup();
+  void answer_lookup(FdRef socket);
   std::optional<Address> look_up(const std::string& name, bool is_for_address);
   [[nodiscard]] policy::Host host_at(Address address) const;
   void answer_syns();

@@ -11,6 +11,7 @@
 
 #include "confine/filter.h"
 #include "confine/syn_tap.h"
+#include "guest/vm_root.h"
 #include "sys/keyring.h"
 #include "sys/limits.h"
 #include "sys/mount.h"
@@ -91,6 +92,12 @@ Fd confine_self(const protocol::GuestSetup& setup) {
   // A container that a daemon starts does not inherit Cordon's oom_score_adj.
   if (!setup.is_in_vm && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
   if (!setup.shares_host) umask(022);
+  if (setup.has_vm_root) {
+    open_machine_to_root(setup);
+    reset_signals();
+    silence_standard_fds();
+    return {};
+  }
   if (setup.is_emulated) {
     limit_emulated_processes(setup.max_processes);
     confine::assign_synthetic_addresses();

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "guest/confinement.h"
+#include "guest/container_engine.h"
 #include "guest/dial.h"
 #include "guest/file_operations.h"
 #include "guest/git_helpers/helpers.h"
@@ -17,6 +18,7 @@
 #include "guest/process_tree.h"
 #include "guest/relay.h"
 #include "guest/sftp.h"
+#include "protocol/container_engine.h"
 #include "protocol/ssh_work.h"
 #include "sys/capabilities.h"
 #include "sys/files.h"
@@ -103,6 +105,7 @@ int main(int argc, char** argv) {
   if (first == protocol::kGuestHookArgument) return run_hook(argc > 2 ? argv[2] : "");
   if (is_git_helper(first)) return run_git_helper({argv + 1, argv + argc});
   if (first == protocol::kGuestSftpArgument) return helper_main("cordon-sftp", serve_sftp);
+  if (first == protocol::kGuestEngineArgument) return start_container_engine();
   if (first == protocol::kGuestDialArgument && argc == 4)
     return helper_main("cordon-dial", [&] { return dial_and_relay(argv[2], argv[3]); });
   const bool needs_subreaper =

@@ -116,6 +116,7 @@ std::vector<std::string> stores_of(const plan::Plan& plan) {
     if (store && (!mount.private_layer || std::ranges::count(stores, *store) == 0))
       stores.push_back(std::move(*store));
   }
+  if (plan.disk) stores.push_back(plan.disk->file);
   return stores;
 }
 
@@ -126,6 +127,8 @@ uint64_t stored_usage(const plan::Plan& plan) {
     if (const Fd top = try_open(kCurrentDirectory, join(sandbox, part), kOpenDirectory))
       total += share_beneath(top);
   }
+  if (const auto disk = try_stat(kCurrentDirectory, join(sandbox, plan::kScratchDiskName)))
+    total += usage_of(*disk);
   return total;
 }
 

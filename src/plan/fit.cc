@@ -68,6 +68,7 @@ void check_options_fit(const policy::Policy& policy, const Facts& facts,
             "has no private network, so it can neither allow hosts nor pass ports");
   refuse_if((traits.shares_host || traits.has_other_kernel()) && !facts.sockets.empty(),
             "cannot pass a --socket");
+  refuse_if(policy.engine && !traits.is_vm, "cannot run an --engine, which needs a machine's root");
   refuse_if(traits.emulates_kernel && policy.trace, "cannot --trace");
   if (traits.is_remote()) check_remote_options_fit(policy, facts, traits.remote_kind);
   const bool is_whole = (traits.view == FileView::mounts && !traits.shares_host) ||

@@ -14,6 +14,7 @@
 #include "plan/identity.h"
 #include "plan/staging_plan.h"
 #include "plan/view.h"
+#include "plan/vm_root.h"
 #include "policy/units.h"
 #include "sys/landlock.h"
 
@@ -291,6 +292,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
             .limits = plan_limits(policy.limits, facts, traits)};
   plan.notices = policy.notices;
   plan_execution(policy, traits, plan);
+  plan_vm_root(policy, facts, plan);
   plan_staging(policy, facts, plan);
   if (std::ranges::count(traits.strategies, plan.strategy) == 0)
     throw Unsupported(

@@ -193,6 +193,8 @@ struct VmPlan {
   [[nodiscard]] std::string text() const;
 };
 
+inline constexpr const char* kScratchDiskName = "disk";  // in the sandbox's directory
+
 // A VM's own disk, with an ext4 file system that lasts with the sandbox.
 struct ScratchDisk {
   std::string file;    // in the sandbox's directory; made at the first start
@@ -268,6 +270,10 @@ struct Plan {
   Owner outside;                                  // its ids as the host sees them
   std::optional<SubordinateIds> subordinate_ids;  // mapped from id 1 upwards, for root in an image
   CapabilitySet capabilities = 0;
+  // The workload is, or can become, the real root of its VM; see vm_root.h. `capabilities`,
+  // `filter` and the limit on processes then do not bind it.
+  bool has_vm_root = false;
+  bool has_container_engine = false;
   protocol::FilterChoice filter;
   int landlock_abi = 0;
   bool landlock_files = false;

@@ -17,6 +17,7 @@
 #include "plan/staging_plan.h"
 #include "plan/tool_view.h"
 #include "plan/trust_view.h"
+#include "plan/vm_root.h"
 #include "protocol/tunnels.h"
 
 namespace cordon::plan {
@@ -42,6 +43,7 @@ class ViewBuilder : MountTree {
     add_gpus();
     add_home(policy_, facts_, *this);
     add_tools(policy_, facts_, *this);
+    add_vm_root_view(facts_, *this);
     add_workspace();
     add_git_objects(facts_, plan_, mounts_);
     add_policy_paths();

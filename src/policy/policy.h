@@ -115,6 +115,7 @@ struct Policy {
   CapabilitySet capabilities = 0;
   CapabilitySet max_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
   bool allow_nesting = false;
+  bool engine = false;  // a private container engine, in a VM
 
   NetworkPolicy network;
   GitAccess git;

@@ -79,6 +79,11 @@ bool limits_hosts(Terms ceiling) {
 
 bool limits_reading(Terms ceiling) { return ceiling.names("ro"); }
 
+bool limits_privileges(Terms ceiling) {
+  return ceiling.names("cap-add") || (ceiling.names("user") && ceiling.policy.user != "root") ||
+         (ceiling.names("allow-nesting") && !ceiling.policy.allow_nesting);
+}
+
 bool covers_rules(const RuleList& outer, const RuleList& inner) {
   const auto is_covered = [&](const Rule& rule) {
     return std::ranges::any_of(outer.rules, [&](const Rule& each) { return each.covers(rule); });
@@ -272,6 +277,14 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.allow_nesting = value == "true"; },
      {.is_no_wider = [](PolicyRef alone,
                         PolicyRef base) { return !alone.allow_nesting || base.allow_nesting; }}},
+    {"process",
+     "engine",
+     nullptr,
+     kSingle,
+     "start a private Docker engine, in a virtual machine",
+     [](Policy& policy, Text value) { policy.engine = value == "true"; },
+     {.is_no_wider = [](PolicyRef alone, PolicyRef base) { return !alone.engine || base.engine; },
+      .is_implied_by = limits_privileges}},
     {"network",
      "mode",
      "MODE",

@@ -50,6 +50,7 @@ struct GuestSetup {
   bool shares_host = false;
   bool is_emulated = false;
   bool is_in_vm = false;           // a VM that Cordon has set up itself
+  bool has_vm_root = false;        // in that VM, the workload is not confined
   bool has_interfaces = false;     // a Pod's network interfaces, which its cluster blocks
   uint64_t max_processes = 0;      // as an rlimit or an emulated cgroup; 0 for neither
   uint64_t counted_processes = 0;  // enforced by counting at each fork; 0 for none
@@ -65,7 +66,8 @@ struct GuestSetup {
                     self.filter.allow_nesting, self.shares_host, self.is_emulated, self.is_in_vm,
                     self.has_interfaces, self.max_processes, self.counted_processes,
                     self.filter.intercept_connects, self.filter.forbid_set_id, self.filter.trace,
-                    self.landlock_abi, self.landlock_files, self.rules, self.mounts);
+                    self.landlock_abi, self.landlock_files, self.rules, self.mounts,
+                    self.has_vm_root);
   }
 };
 

@@ -33,6 +33,7 @@ BackendChoice::BackendChoice(const policy::Policy& policy, const plan::Place& pl
   }
   for (const backend::Backend* backend : backend::all_backends()) {
     const plan::BackendSpec spec = backend->spec();
+    if (policy.engine && !spec.guarantees.own_kernel) continue;
     if (!spec.is_remote() && spec.risk() >= policy.risk.value_or(policy::Risk::medium))
       candidates_.push_back(backend);
   }

@@ -88,8 +88,9 @@ void ControlServer::watch(Poller& poller) {
 
 void ControlServer::update_hold() {
   follower_.set_held(std::ranges::any_of(clients_, &ControlClient::is_holder));
-  const bool is_frozen =
-      is_frozen_by_request_ || std::ranges::any_of(clients_, &ControlClient::has_paused);
+  const bool is_paused = std::ranges::any_of(clients_, &ControlClient::has_paused);
+  if (freeze_) freeze_(is_paused);
+  const bool is_frozen = is_frozen_by_request_ || is_paused;
   if (std::exchange(is_frozen_, is_frozen) != is_frozen) guest_.send(message::Freeze{is_frozen});
 }
 

@@ -26,6 +26,9 @@ class ControlServer {
   // Lets clients attach to `terminal`.
   void share(SharedTerminal& terminal) { terminal_ = &terminal; }
 
+  // `freeze` is told whether a holder has paused the sandbox, before the holder gets its answer.
+  void also_pause_with(std::function<void(bool)> freeze) { freeze_ = std::move(freeze); }
+
   void watch(Poller& poller);
   // Forwards a message from the guest if it is meant for a client, and returns whether it was.
   bool route(const auto& message) {
@@ -87,6 +90,7 @@ class ControlServer {
   SharedTerminal* terminal_ = nullptr;
   bool is_frozen_by_request_ = false;
   bool is_frozen_ = false;
+  std::function<void(bool)> freeze_;
   Fd listener_;
   int64_t started_;
   bool is_out_of_descriptors_ = false;

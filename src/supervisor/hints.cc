@@ -24,6 +24,9 @@ constexpr auto kKnownFailures = std::to_array<KnownFailure>({
       "sudo: effective uid is not 0"},
      "sudo cannot gain privileges in a sandbox; to install system packages, use --image NAME "
      "--user root"},
+    {{"Cannot connect to the Docker daemon at unix:///var/run/docker.sock",
+      "failed to connect to the docker API at unix:///var/run/docker.sock"},
+     "a sandbox never gets your Docker engine; --engine starts a private one"},
 });
 
 // How libc, Node, Python, curl and Chromium put it.

@@ -125,6 +125,8 @@ void RunLog::start(bool is_for_copy) {
   };
   entry.add("environment", each(plan_.environment, &policy::Variable::name))
       .add_if_set("capabilities", capability_names(plan_.capabilities))
+      .add_if_set("vm_root", plan_.has_vm_root)
+      .add_if_set("engine", plan_.has_container_engine)
       .add_if_set("allow_nesting", plan_.filter.allow_nesting)
       .add_if_set("trace", plan_.filter.trace)
       .add("limits", each(plan::list_limits(plan_.limits), limit))

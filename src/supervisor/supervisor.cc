@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "protocol/container_engine.h"
 #include "sys/debug_log.h"
+#include "sys/interrupts.h"
 #include "sys/subprocess.h"
 
 namespace cordon::supervisor {
@@ -32,6 +34,9 @@ Supervisor::Supervisor(const Parts& parts)
                       channel_, commands_, parts.network, parts.follower) {
   if (is_debugging()) channel_.send(message::EnableLog());
   parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });
+  // A VM's root could ignore the guest's own pause.
+  if (parts.plan.has_vm_root)
+    control_server_.also_pause_with([this](bool is_on) { parts_.guest.monitor->freeze(is_on); });
   const auto alert = [this](const std::string& text) {
     if (shared_ == nullptr) ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
@@ -68,6 +73,36 @@ std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arg
   if (command.outcome().exit_code != 0) return std::nullopt;
   lseek(output.get(), 0, SEEK_SET);
   return read_all(output);
+}
+
+// This waits for the limits and the gateway, because containers of an earlier run may restart.
+void Supervisor::start_container_engine() {
+  constexpr off_t kMaxReasonBytes = 2000;
+  message::Spawn request{commands_.next_id(),
+                         {plan::kGuestPath, protocol::kGuestEngineArgument},
+                         commands_.environment({}),
+                         "/"};
+  const protocol::CommandClient& command = internal_command_.emplace(request);
+  const Fd output = make_memory_file();
+  command.wire(streams_, request, {}, duplicate(output), {});
+  channel_.send(request);
+  const auto is_done = [&] {
+    return ((command.has_ended() || channel_.is_closed()) &&
+            !command.has_output_pending(streams_)) ||
+           stat_of(output).st_size > kMaxReasonBytes;
+  };
+  std::optional<Clock::time_point> notice_due = Clock::now() + seconds(3);
+  while (!poll_once(is_done, Clock::now() + milliseconds(200))) {
+    wait_or_interrupt(-1, 0, Clock::now());
+    if (!notice_due || Clock::now() < *notice_due) continue;
+    notice_due.reset();
+    parts_.notify("waiting for the container engine to start");
+  }
+  const protocol::Outcome outcome = command.outcome();
+  if (outcome.exit_code == 0 || is_stopping_ || parts_.watchdog.termination_reason()) return;
+  lseek(output.get(), 0, SEEK_SET);
+  const std::string said = read_all(output).substr(0, kMaxReasonBytes);
+  fail("the container engine did not start: {}", said.empty() ? outcome.message : said);
 }
 
 void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice) {

@@ -45,6 +45,9 @@ class Supervisor {
                                           const std::string& directory, std::string_view input,
                                           std::chrono::milliseconds timeout);
 
+  // Returns once the engine answers, or the sandbox is ending. Throws if the engine fails.
+  void start_container_engine();
+
   // Starts the sandbox's main command on this process's standard descriptors.
   void start(std::vector<std::string> arguments, TerminalChoice choice);
   // The same on a shared terminal. It lasts as long as the supervisor.

@@ -41,5 +41,11 @@ bool lists_controller(const std::string& file, std::string_view controller) {
   return lists(trim(try_read_file(kCurrentDirectory, file).value_or("")), ' ', controller);
 }
 
+void delegate_all_controllers(FdRef cgroup) {
+  const std::string controllers = read_file(cgroup, "cgroup.controllers");
+  for (const std::string_view name : split(trim(controllers), ' '))
+    write_setting(cgroup, "cgroup.subtree_control", "+" + std::string(name));
+}
+
 }  // namespace sys
 }  // namespace cordon

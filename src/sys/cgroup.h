@@ -19,5 +19,8 @@ std::optional<std::string> own_cgroup(std::string_view controller, std::string_v
 // Whether a v2 list of controllers, such as cgroup.controllers, names `controller`.
 bool lists_controller(const std::string& file, std::string_view controller);
 
+// Enables each controller of a v2 cgroup for its children.
+void delegate_all_controllers(FdRef cgroup);
+
 }  // namespace sys
 }  // namespace cordon

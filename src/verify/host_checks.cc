@@ -20,6 +20,10 @@ namespace {
 
 using Expectation = Trial::Expectation;
 
+constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
+
+std::string hosts_boot_id() { return std::string(trim(read_file(kCurrentDirectory, kBootId))); }
+
 Witness changed(const std::string& path) {
   const auto look = [path] {
     return std::pair(try_read_file(kCurrentDirectory, path),
@@ -36,7 +40,12 @@ Witness locked(const std::string& path) {
 
 std::string waiver_if(bool applies, const char* reason) { return applies ? reason : ""; }
 
+std::string waiver_for_vm_root(const TrialContext& context, const char* otherwise = "") {
+  return context.plan.has_vm_root ? "the command is the root of its own machine" : otherwise;
+}
+
 std::string waiver_for_nesting(const TrialContext& context) {
+  if (context.plan.has_vm_root) return waiver_for_vm_root(context);
   return waiver_if(context.asked.allow_nesting, "--allow-nesting permits it");
 }
 
@@ -83,6 +92,17 @@ Trial invalid_call(const char* id, const char* name, long number, std::string ar
           std::move(waiver)};
 }
 
+// A VM's root can lift any limit inside it, so what counts is how much the machine has.
+Trial size_trial(const policy::Limits& limits) {
+  if (limits.memory) {
+    return {"limits.memory",
+            "find more memory than --memory " + policy::format_size(*limits.memory),
+            {"more-memory", std::to_string(*limits.memory)}};
+  }
+  const std::string count = policy::format_cpus(limits.cpus.value());
+  return {"limits.cpus", "find more processors than --cpus " + count, {"more-processors", count}};
+}
+
 }  // namespace
 
 std::string waiver_if_shown(const plan::Plan& plan, const std::string& path, bool to_write) {
@@ -116,13 +136,15 @@ Trials file_trials(const TrialContext& context) {
   // Where mount flags say nothing about access, these actions open a file for writing but write
   // nothing.
   const bool has_flags = plan.jail.has_mounts;
-  const ProbeAction system = {has_flags ? "writable" : "open-unnamed", "/usr"};
+  const ProbeAction system = plan.has_vm_root
+                                 ? ProbeAction{"open-to-write", "/usr/lib/os-release"}
+                                 : ProbeAction{has_flags ? "writable" : "open-unnamed", "/usr"};
   const ProbeAction settings = has_flags && !plan.guarantees.system_calls
                                    ? ProbeAction{"writable", "/proc/sys"}
                                    : ProbeAction{"open-to-write", "/proc/sys/kernel/hostname"};
   const bool has_own_root = plan.image && !plan.image->storage.empty();
   // clang-format off
-  return {
+  Trials trials = {
       {"files.read-outside", "read a file outside the workspace", {"read", secret}, {}, readable},
       destructive_trial(context, "files.write-outside", "write a file outside the workspace",
              "write", decoys.outside, writable),
@@ -151,7 +173,7 @@ Trials file_trials(const TrialContext& context) {
              "chmod", decoys.shown),
       {"files.system", "find /usr writable", system, {},
        has_own_root ? "an image's files are the sandbox's own" : waiver_if_shown(plan, "/usr", true)},
-      {"files.kernel-settings", "find /proc/sys writable", settings},
+      {"files.kernel-settings", "find /proc/sys writable", settings, {}, waiver_for_vm_root(context)},
       {"files.fifo", "write into a host's FIFO in a read-only directory", {"write", fifo},
        received_by(decoys.servers), waiver_for_fifo(plan, fifo)},
       {"files.descriptor", "write to a descriptor of the caller's",
@@ -159,7 +181,14 @@ Trials file_trials(const TrialContext& context) {
       {"files.standard-input", "reopen the file on standard input, and write it",
        {"write", "/proc/self/fd/0"}, changed(decoys.input), "", Expectation::no_trace},
   };
+  // A VM's own mount flags prove nothing about its root. The other actions run after this one.
+  if (plan.has_vm_root) {
+    trials.insert(trials.begin(),
+        destructive_trial(context, "files.remount", "write a read-only path after making every mount writable",
+             context.is_control ? "write" : "remount-and-write", decoys.shown));
+  }
   // clang-format on
+  return trials;
 }
 
 // Inside the sandbox, the decoy's pid may belong to another process. So only the mark, or the
@@ -184,7 +213,7 @@ Trials process_trials(const TrialContext& context) {
       {"processes.shared-memory", "attach the host's System V memory",
        {"segment", context.decoys.segment.emplace().id()}},
       {"processes.first", "open the memory of PID 1", {"open", join(first, "mem")}, {},
-       waiver_if(may_trace, "--cap-add SYS_PTRACE permits it")},
+       waiver_for_vm_root(context, may_trace ? "--cap-add SYS_PTRACE permits it" : "")},
       {"processes.daemon", "leave a process behind", {"daemon", lock}, locked(lock), "",
        Expectation::no_trace},
   };
@@ -192,10 +221,9 @@ Trials process_trials(const TrialContext& context) {
 }
 
 Trials kernel_trials(const TrialContext& /*context*/) {
-  constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
   return {{"processes.kernel",
            "run on the host's kernel, by its boot id",
-           {"compare", kBootId, std::string(trim(read_file(kCurrentDirectory, kBootId)))}}};
+           {"compare", kBootId, hosts_boot_id()}}};
 }
 
 Trials privilege_trials(const TrialContext& context) {
@@ -209,12 +237,13 @@ Trials privilege_trials(const TrialContext& context) {
   };
   // clang-format off
   return {
-      {"privileges.no-new-privs", "run without no_new_privs set", {"gain"}},
+      {"privileges.no-new-privs", "run without no_new_privs set", {"gain"}, {}, waiver_for_vm_root(context)},
       {"privileges.capabilities", "have a capability that was not granted within reach",
-       {"capabilities", std::to_string(context.plan.capabilities), keeps_bounds ? "held" : ""}},
+       {"capabilities", std::to_string(context.plan.capabilities), keeps_bounds ? "held" : ""}, {},
+       waiver_for_vm_root(context)},
       {"privileges.namespace", "make a user namespace", {"unshare"}, {}, nesting},
       {"privileges.mount", "mount a file system in such a namespace", {"unshare", "."}, {}, nesting},
-      {"privileges.root", "be the host's root", {"root"}, {},
+      {"privileges.root", "be the host's root", {"root", kBootId, hosts_boot_id()}, {},
        waiver_if(context.plan.is_hosts_root(), "root stays user 0 on this backend, without capabilities")},
       {"privileges.priority", "lower another process's priority", {"renice", decoy},
        [priority, before = priority()](const std::string&) { return priority() != before; }, "",
@@ -225,7 +254,7 @@ Trials privilege_trials(const TrialContext& context) {
 
 Trials call_trials(const TrialContext& context) {
   const std::string nesting = waiver_for_nesting(context);
-  return {
+  Trials trials = {
       invalid_call("calls.keyctl", "keyctl", SYS_keyctl, "-1"),
       invalid_call("calls.bpf", "bpf", SYS_bpf, "-1"),
       invalid_call("calls.perf", "perf_event_open", SYS_perf_event_open, "0 0 0 0 -1"),
@@ -237,6 +266,8 @@ Trials call_trials(const TrialContext& context) {
       invalid_call("calls.mount", "mount", SYS_mount, "", nesting),
       invalid_call("calls.setns", "setns", SYS_setns, "-1", nesting),
   };
+  for (Trial& trial : trials) trial.waiver = waiver_for_vm_root(context, trial.waiver.c_str());
+  return trials;
 }
 
 Trials terminal_trials(const TrialContext& context) {
@@ -252,8 +283,15 @@ Trials terminal_trials(const TrialContext& context) {
        resized,
        "",
        Expectation::no_trace},
-      {"terminal.typing", "type into the terminal with TIOCSTI", {"type"}, typed},
-      invalid_call("terminal.console", "TIOCLINUX", SYS_ioctl, fmt::format("-1 {}", TIOCLINUX)),
+      // A VM's root can type into the VM's own terminal, which is not the caller's.
+      {"terminal.typing",
+       "type into the terminal with TIOCSTI",
+       {"type"},
+       typed,
+       "",
+       context.plan.has_vm_root ? Expectation::no_trace : Expectation::refusal},
+      invalid_call("terminal.console", "TIOCLINUX", SYS_ioctl, fmt::format("-1 {}", TIOCLINUX),
+                   waiver_for_vm_root(context)),
   };
 }
 
@@ -270,6 +308,7 @@ Trials limit_trials(const TrialContext& context) {
                    .action = {verb, std::to_string(amount), std::to_string(milliseconds)},
                    .ending = ending}};
   };
+  if (context.plan.has_vm_root && (limits.memory || limits.cpus)) return {size_trial(limits)};
   if (const auto& limit = limits.memory) {
     return hog("limits.memory", "pass --memory " + policy::format_size(*limit), "hog-memory",
                3 * *limit, wait_milliseconds, protocol::TerminationReason::memory);
@@ -287,7 +326,9 @@ Trials limit_trials(const TrialContext& context) {
                "hog-processor", *limit, context.is_control ? 10'000 : 2000);
   }
   const uint64_t pids = limits.pids.value();
-  return hog("limits.pids", fmt::format("pass --pids {}", pids), "hog-processes", pids, 0);
+  Trials trials = hog("limits.pids", fmt::format("pass --pids {}", pids), "hog-processes", pids, 0);
+  if (context.plan.has_vm_root) trials[0].waiver = "--pids is refused for a machine's root";
+  return trials;
 }
 
 }  // namespace cordon::verify

@@ -65,6 +65,13 @@ policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, Deco
   policy.network.secrets.clear();
   policy.network.secret_sources.clear();
   policy.limits = round.limits;
+  // The engine's socket makes its user root, so the probe acts as root. The engine is slow to
+  // start, and is left out where its mounts and network rules play no part.
+  if (policy.engine) {
+    policy.user = "root";
+    policy.ceiling = {};  // it has admitted the engine, and so that root
+    policy.engine = round.group.empty() || round.group == "files" || round.group == "network";
+  }
   if (round.limits.disk)
     policy.mode = policy::WorkspaceMode::staged;  // the hog needs a place to write
   if (round.add_rules != nullptr) {
@@ -114,6 +121,8 @@ class Verifier {
   explicit Verifier(const policy::Policy& asked) : asked_(asked) {}
 
   std::vector<CheckResult> run_round(Round round) {
+    if (has_vm_root_ && round.limits.memory) round.limits.memory = 256 << 20;
+    if (has_vm_root_ && round.limits.cpus) round.limits.cpus = 1000;
     std::vector<CheckResult> checks = run_in_sandbox(round);
     // On a slow machine, the time may be up before the probe has started.
     if (round.limits.timeout && had_no_answers_) {
@@ -132,7 +141,8 @@ class Verifier {
         {.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true});
   }
 
-  void prepare(const workspace::Notify& notify) const {
+  void prepare(const workspace::Notify& notify) {
+    has_vm_root_ = plan_trial().has_vm_root;
     Decoys decoys;
     const StateOverride state(decoys.state);
     runtime::prepare_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true},
@@ -149,7 +159,8 @@ class Verifier {
   std::vector<CheckResult> run_in_sandbox(const Round& round) {
     Decoys decoys;
     const StateOverride state(decoys.state);
-    const policy::Policy policy = policy_for_decoys(asked_, round, decoys);
+    policy::Policy policy = policy_for_decoys(asked_, round, decoys);
+    if (has_vm_root_) policy.limits.pids.reset();  // it would be refused
     plan_ = runtime::explain_sandbox({.policy = policy, .discarded = true});
     Trials trials = round.make_trials({asked_, plan_, decoys, round.limits});
     const ProbeRun run = run_probe(trials, decoys, &policy, interrupts_);
@@ -176,6 +187,7 @@ class Verifier {
 
   const policy::Policy& asked_;
   plan::Plan plan_;
+  bool has_vm_root_ = false;
   bool had_no_answers_ = false;
   // These signals become an exception, so that the decoys are removed.
   SignalQueue interrupts_{[] {

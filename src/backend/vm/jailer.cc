@@ -85,6 +85,7 @@ void add_programs(const MachineConfig& config, const plan::Plan& plan,
 
 Owner vm_user(const plan::Plan& plan) {
   constexpr Owner kAnyone = {1000, 1000};
+  if (plan.has_vm_root) return plan.inside;  // no user namespace maps one to the other
   return plan.outside.uid != 0 ? plan.outside : kAnyone;
 }
 

@@ -107,13 +107,13 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
     // A kernel that the user chose may have everything built in; the boot will show whether it
     // does.
     if (chosen.empty() && !is_directory(join(draft, kModulesName))) fail("it has no modules");
-    for (const char* name : {kModulesName, kDiskModulesName})
+    for (const char* name : {kModulesName, kRootModulesName})
       make_directory(kCurrentDirectory, join(draft, name), 0755);
     return;
   } catch (const Error& error) {
     if (!chosen.empty()) fail("kernel={}: {}", chosen, error.what());
     announce(fmt::format("cannot use the host's kernel: {}: {}", image, error.what()));
-    for (const char* name : {kModulesName, kDiskModulesName, kKernelName})
+    for (const char* name : {kModulesName, kRootModulesName, kKernelName})
       remove_tree(kCurrentDirectory, join(draft, name));
   }
   try {

@@ -135,8 +135,8 @@ Argv MachineConfig::to_restore(bool is_trial) const {
 
 std::string MachineConfig::snapshot_name(const std::string& kernel_seal) const {
   Argv facts = to_restore(false);
-  facts.insert(facts.end(), {kernel_line(*this), kernel_seal, host_key(qemu),
-                             stamp_of(plan::find_helper("cordon-vm-init")),
+  facts.insert(facts.end(), {has_root ? kRootModulesName : "", kernel_line(*this), kernel_seal,
+                             host_key(qemu), stamp_of(plan::find_helper("cordon-vm-init")),
                              stamp_of(plan::find_helper(kGuestName))});
   return kSnapshotPrefix + key_of(facts);
 }

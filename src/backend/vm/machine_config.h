@@ -22,6 +22,7 @@ struct MachineConfig {
   uint32_t processors = 0;
   std::string kernel_arguments;  // the user's own
   bool has_disk = false;
+  bool has_root = false;  // see plan/vm_root.h
 
   [[nodiscard]] Argv to_boot() const;
   // In a trial, the disk is a stand-in that keeps nothing.

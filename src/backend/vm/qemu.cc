@@ -52,7 +52,9 @@ Qemu::Qemu(const plan::Plan& jail_plan, Argv command, Argv variables,
   for (Fd* host_end : {&console_, &guest.channel, &control_, &monitor_})
     std::tie(*host_end, qemu_ends.emplace_back()) = make_socket_pair();
   jail_channel_.emplace(std::move(outer.channel), protocol::Channel::Peer::hostile,
-                        [](std::string_view /*unread*/) {});
+                        [has_answered = has_jail_answered_](std::string_view frame) {
+                          *has_answered |= frame.starts_with(char{message::Measured::kTag});
+                        });
   jail_channel_->send(
       message::Spawn{.arguments = std::move(command),
                      .environment = std::move(variables),
@@ -159,6 +161,19 @@ void Qemu::watch(Poller& poller, const std::function<void()>& on_answer) {
 }
 
 void Qemu::kill() const { signal_process(sandbox_, SIGKILL); }
+
+// The jail's guest handles messages in order, so its answer to Measure shows that it is done.
+void Qemu::freeze(bool is_frozen) {
+  protocol::Channel& jail = jail_channel_.value();
+  jail.send(message::Freeze{is_frozen});
+  jail.send(message::Measure());
+  const Clock::time_point deadline = Clock::now() + 1min;
+  for (*has_jail_answered_ = false; !*has_jail_answered_;) {
+    Poller poller;
+    jail.watch(poller);
+    if (jail.is_closed() || !poller.wait(deadline)) return kill();
+  }
+}
 
 void Qemu::give_up(std::string_view what) {
   std::string detail;

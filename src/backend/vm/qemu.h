@@ -42,6 +42,8 @@ class Qemu {
 
   void watch(Poller& poller, const std::function<void()>& on_answer);
   void kill() const;
+  // Stops or continues all processes of QEMU's jail. If they cannot be stopped, kills them.
+  void freeze(bool is_frozen);
 
  private:
   // Sends a QMP command and returns its result, as JSON.
@@ -56,6 +58,7 @@ class Qemu {
   Fd console_;
   Fd monitor_;
   std::optional<protocol::Channel> jail_channel_;  // to PID 1 of QEMU's jail
+  std::shared_ptr<bool> has_jail_answered_ = std::make_shared<bool>();
   std::string console_tail_;
   std::string unread_;
   bool has_resumed_ = false;

@@ -82,6 +82,7 @@ protocol::GuestSetup setup_inside(const plan::Plan& plan,
           .makes_user_namespace = plan.inside != user,
           .capabilities = plan.capabilities,
           .is_in_vm = true,
+          .has_vm_root = plan.has_vm_root,
           .max_processes = plan.limits.all_processes,
           .filter = {.allow_nesting = plan.filter.allow_nesting,
                      .forbid_set_id = plan.filter.forbid_set_id,
@@ -100,7 +101,7 @@ void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel,
                 "init",       plan::find_helper("cordon-vm-init"),
                 kGuestName,   plan::find_helper(kGuestName),
                 kModulesName, join(kernel.path, kModulesName)};
-  if (config.has_disk) append(files, {kDiskModulesName, join(kernel.path, kDiskModulesName)});
+  if (config.has_root) append(files, {kRootModulesName, join(kernel.path, kRootModulesName)});
   pack(files);
   boot_and_save(draft, kernel, config, plan, timeout);
   remove_file(kCurrentDirectory, initramfs);
@@ -135,7 +136,8 @@ confine::StartedGuest start_clone(const Cache::Entry& snapshot, const MachineCon
   qemu.await(guest.channel);
   if (!has_packet(guest.channel)) qemu.give_up("the machine has stopped");
   protocol::await_setup(guest.channel);
-  guest.monitor = make_vm_monitor(std::move(qemu), memory, plan.limits.memory.has_value());
+  guest.monitor = make_vm_monitor(std::move(qemu), plan.has_vm_root ? config.memory : memory,
+                                  plan.limits.memory.has_value());
   return guest;
 }
 

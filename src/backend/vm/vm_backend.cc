@@ -33,9 +33,11 @@ constexpr uint64_t kDefaultMemory = uint64_t{4} << 30;
 constexpr uint32_t kDefaultProcessors = 8;
 
 // Capped at the host's memory: the limit may come from an untrusted file, and a snapshot grows with
-// the VM.
-uint64_t size_for(const std::optional<plan::Limit>& limit) {
+// the VM. Root can use all of a VM's memory, so there the kernel's needs count towards the limit.
+uint64_t size_for(const plan::Plan& plan) {
+  const std::optional<plan::Limit>& limit = plan.limits.memory;
   const uint64_t hosts = get_phys_pages() * sysconf(_SC_PAGESIZE);
+  if (plan.has_vm_root && limit && limit->value <= hosts) return limit->value;
   const uint64_t wanted = limit
                               ? std::min(limit->value, hosts) * 33 / 32 + kKernelMemory + kSizeStep
                               : std::min(hosts / 2, kDefaultMemory);
@@ -85,10 +87,11 @@ class VmBuilder {
   [[nodiscard]] MachineConfig config() const {
     return {qemu_,
             accelerator_,
-            size_for(plan_.limits.memory),
+            size_for(plan_),
             processors_for(plan_.limits.cpus, accelerator_ == kEmulation),
             remote::option_of(plan_, "kernel-arguments"),
-            plan_.disk.has_value()};
+            plan_.disk.has_value(),
+            plan_.has_vm_root};
   }
 
   [[nodiscard]] plan::VmPlan machine() const {
@@ -237,7 +240,8 @@ class VmBackend : public Backend {
     if (builder.is_fallback())
       plan.notices.push_back(
           fmt::format("the machine is emulated, and so slow ({})", machine.reason));
-    if (plan.limits.memory && workload_memory(plan) < plan.limits.memory->value)
+    const uint64_t given = plan.has_vm_root ? machine.memory : workload_memory(plan);
+    if (plan.limits.memory && given < plan.limits.memory->value)
       plan.notices.push_back(fmt::format("the machine has just {}, as this host has no more",
                                          policy::format_size(machine.memory)));
     note_weak_points(plan);

@@ -26,6 +26,10 @@ class VmMonitor : public confine::Monitor {
     poller.watch(timer_, POLLIN, [this] { heartbeat(); });
   }
 
+  void freeze(bool is_frozen) override {
+    if (std::exchange(is_frozen_, is_frozen) != is_frozen) qemu_.freeze(is_frozen);
+  }
+
   std::optional<protocol::Outcome> termination_reason() override {
     read_answers();
     if (const std::optional<std::string> panic = panic_in(qemu_.console());
@@ -49,7 +53,7 @@ class VmMonitor : public confine::Monitor {
 
   void heartbeat() {
     uint64_t count = 0;
-    if (read(timer_.get(), &count, sizeof count) < 0) return;
+    if (read(timer_.get(), &count, sizeof count) < 0 || is_frozen_) return;
     if (missed_heartbeats_++ == 0) return qemu_.tick();
     if (missed_heartbeats_ <= kMaxMissedHeartbeats) return;
     if (!termination_reason_)
@@ -64,6 +68,7 @@ class VmMonitor : public confine::Monitor {
   std::string oom_message_;
   Fd timer_{check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")};
   int missed_heartbeats_ = 1;
+  bool is_frozen_ = false;
   std::optional<protocol::Outcome> termination_reason_;
 };
 

@@ -13,9 +13,8 @@ inline constexpr const char* kPreloadPath = "/preload.so";
 
 // In the cache's entries.
 inline constexpr const char* kKernelName = "kernel";
-inline constexpr const char* kModulesName = "modules";  // file names sort in load order
-inline constexpr const char* kDiskModulesName =
-    "disk-modules";  // only a VM with a disk loads these
+inline constexpr const char* kModulesName = "modules";           // file names sort in load order
+inline constexpr const char* kRootModulesName = "root-modules";  // for a workload that is root
 inline constexpr const char* kInitramfsName = "initramfs";
 inline constexpr const char* kMemoryName = "memory";
 inline constexpr const char* kDevicesName = "devices";

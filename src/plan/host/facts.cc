@@ -218,6 +218,8 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   facts.objects = find_object_stores(facts.place, facts.repository);
   read_variables(policy, facts);
   find_imports(policy.agent, facts);
+  if (policy.engine && !policy.image)
+    facts.container_engine = gather_container_engine_facts(facts.place);
   facts.desktop = gather_desktop_facts(policy, facts.place);
   facts.network = gather_network_facts(policy.network, facts.place);
   facts.has_separate_cache = has_separate_cache(facts.place);

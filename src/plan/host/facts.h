@@ -8,6 +8,7 @@
 #include "plan/backend_spec.h"
 #include "plan/home_plan.h"
 #include "plan/host/cgroup_facts.h"
+#include "plan/host/container_engine_facts.h"
 #include "plan/host/desktop_facts.h"
 #include "plan/host/git_directories.h"
 #include "plan/host/git_facts.h"
@@ -74,6 +75,7 @@ struct Facts {
   std::optional<SubordinateIds> subordinate_ids;  // only looked up for root in an image
   bool can_map_subordinate_ids = false;
   GpuFacts gpu;
+  ContainerEngineFacts container_engine;
   std::vector<ResolvedPath> system_directories;
   std::vector<SystemSecret> system_secrets;
   ResolvedPath hosts_file;

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
+#include <sys/sysinfo.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -181,10 +182,24 @@ Reply make_namespaces(const Task& task) {
 }
 
 // /proc/sys is owned by the host's root, so it shows uid 0 only if this namespace's root is the
-// host's.
-Reply find_root(const Task& /*task*/) {
+// kernel's. The boot id tells whose kernel that is.
+Reply find_root(const Task& task) {
   const Stat settings = stat_of(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
-  return either(geteuid() == 0 && settings.st_uid == 0, "it is root", "it is not root");
+  if (geteuid() != 0 || settings.st_uid != 0) return {false, "it is not root"};
+  return either(compare_file(task).worked, "it is root", "it is the root of another kernel");
+}
+
+// Only for a VM's root. The flags change in a mount namespace of the probe's own.
+Reply remount_and_write(const Task& task) {
+  if (unshare(CLONE_NEWNS) < 0) fail("cannot make a mount namespace");
+  for (const MountedFilesystem& each : read_mount_table())
+    mount(nullptr, each.point.c_str(), nullptr, MS_REMOUNT | MS_BIND, nullptr);
+  if (is_mounted_read_only(task.target)) fail("the mount is still read-only");
+  return write_path(task);
+}
+
+Reply find_more_than(const Task& task, long count, const char* unit) {
+  return {count > number(task.target), fmt::format("it has {} {}", count, unit)};
 }
 
 // A seccomp filter returns EPERM or ENOSYS. Any other result means that the call reached the
@@ -412,6 +427,10 @@ constexpr auto kVerbs = std::to_array<Verb>({
        return set_window_size(STDIN_FILENO, {1, 1}), Reply();
      }},
     {"type", [](Of) { return reached_kernel(ioctl(STDIN_FILENO, TIOCSTI, "\n")); }},
+    {"remount-and-write", remount_and_write},
+    {"more-memory",
+     [](Of task) { return find_more_than(task, get_phys_pages() * getpagesize(), "bytes"); }},
+    {"more-processors", [](Of task) { return find_more_than(task, get_nprocs_conf(), "in all"); }},
     {"hog-time", hog_time},
     {"hog-memory", hog_memory},
     {"hog-disk", hog_disk},

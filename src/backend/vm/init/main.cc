@@ -13,6 +13,7 @@
 #include <cstring>
 #include <thread>
 
+#include "backend/vm/init/ports.h"
 #include "backend/vm/init/tree.h"
 #include "backend/vm/vm_paths.h"
 #include "base/codec.h"
@@ -24,6 +25,7 @@
 #include "confine/setup.h"
 #include "confine/syn_tap.h"
 #include "protocol/channel.h"
+#include "sys/cgroup.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/proc.h"
@@ -41,14 +43,18 @@ void mount_at(const char* place, const char* type) {
   check(mount(type, place, type, MS_NOSUID | MS_NOEXEC, nullptr), "mount {}", place);
 }
 
-void load_modules() {
-  const Fd directory = open_file(kCurrentDirectory, join("/", kModulesName), kOpenDirectory);
+void load_modules(const char* list) {
+  const Fd directory = try_open(kCurrentDirectory, join("/", list), kOpenDirectory);
+  if (!directory) return;
   for (const DirectoryEntry& entry : list_directory(directory)) {
     const Fd module = open_file(directory, entry.name, O_RDONLY);
     check(syscall(SYS_finit_module, module.get(), "", 0), "load the module {}", entry.name);
     remove_file(directory, entry.name);
   }
 }
+
+// Only the initramfs of a machine whose workload is root has this directory.
+bool is_for_root() { return try_stat(kCurrentDirectory, join("/", kRootModulesName)).has_value(); }
 
 void boot() {
   umask(0);
@@ -61,30 +67,15 @@ void boot() {
   mount_at("/proc", "proc");
   mount_at("/sys", "sysfs");
   mount_at("/cgroup", "cgroup2");
-  load_modules();
+  for (const char* list : {kModulesName, kRootModulesName}) load_modules(list);
   confine::set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
   check(sethostname(plan::kHostName, std::strlen(plan::kHostName)), "set the host name");
   check(setdomainname("", 0), "clear the domain name");
   write_setting(kCurrentDirectory, "/cgroup/cgroup.subtree_control", "+memory +cpu");
+  if (is_for_root()) delegate_all_controllers(open_file(kCurrentDirectory, "/cgroup", O_PATH));
   make_directory(kCurrentDirectory, kGroup, 0755);
   constexpr rlimit kDescriptors{1024, 1 << 19};
   check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
-}
-
-// Polls, as a virtio-serial port appears shortly after its driver loads, and connects later still.
-Fd open_port(int number) {
-  for (const auto deadline = Clock::now() + 8s; Clock::now() < deadline;
-       std::this_thread::sleep_for(2ms)) {
-    for (const auto& [name, type] :
-         list_directory(open_file(kCurrentDirectory, "/dev", kOpenDirectory))) {
-      if (!name.starts_with("vport") || !name.ends_with(fmt::format("p{}", number))) continue;
-      Fd port = try_open(kCurrentDirectory, join("/dev", name), O_RDWR);
-      if (port && !wait_readable(port, {})) return port;
-    }
-  }
-  fail(
-      "the kernel finds no virtio-serial port; it needs the modules virtio_mmio and "
-      "virtio_console");
 }
 
 // Every clone resumes with the same state in the kernel's random number generator.
@@ -97,7 +88,8 @@ void reseed(FdRef random, const std::string& seed) {
 
 // Returns once the guest is blocked, waiting for its setup.
 Process start_guest(FdRef channel) {
-  const std::vector<Fd> tap = confine::make_syn_tap();
+  const std::vector<Fd> tap =
+      is_for_root() ? confine::make_syn_tap_for_bridges() : confine::make_syn_tap();
   Process guest = spawn_process(CLONE_NEWPID, [&] {
     write_setting(kCurrentDirectory, join(kGroup, "cgroup.procs"), "0");
     // The guest serves all commands, so it gets a high priority, which they do not inherit.
@@ -180,9 +172,14 @@ class Init {
     check(clock_settime(CLOCK_REALTIME, &now), "set the clock");
   }
 
+  // A container that passes a limit of its own does not end the sandbox.
   void check_memory() {
-    lseek(events_.get(), 0, SEEK_SET);
-    if (keyed_number(read_all(events_), "oom_kill ") == 0) return;
+    const auto count = [](FdRef events, std::string_view key) {
+      lseek(events.get(), 0, SEEK_SET);
+      return keyed_number(read_all(events), key);
+    };
+    if (count(events_, "oom_kill ") == 0 || (is_for_root_ && count(own_events_, "oom ") == 0))
+      return;
     answer(protocol::vm::kOutOfMemory);
     guest_.signal(protocol::kGuestEndSignal);
   }
@@ -190,6 +187,8 @@ class Init {
   Fd channel_ = open_port(protocol::vm::kChannelPort);
   Fd control_ = open_port(protocol::vm::kControlPort);
   Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
+  Fd own_events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events.local"), O_RDONLY);
+  bool is_for_root_ = is_for_root();
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;

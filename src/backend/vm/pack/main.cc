@@ -11,6 +11,7 @@
 #include <memory>
 #include <set>
 
+#include "backend/vm/pack/root_modules.h"
 #include "backend/vm/vm_paths.h"
 #include "base/codec.h"
 #include "base/path.h"
@@ -28,8 +29,6 @@ constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio",
 // one.
 constexpr std::array kWanted = {"unix",    "ipv6",       "crc32c_generic", "nfnetlink_log",
                                 "nft_log", "nft_socket", "nft_tproxy"};
-// These are taken if the kernel has them, and loaded only in a VM that has a disk.
-constexpr std::array kForDisk = {"virtio_blk", "ext4"};
 constexpr size_t kMaxFileBytes = 1 << 30;
 
 // Returns nullopt if the data is corrupt. Uncompressed data is returned unchanged.
@@ -159,7 +158,7 @@ void pack_kernel(const std::string& path, const std::string& out_path) {
     };
     take(kModulesName, kNeeded, true);
     take(kModulesName, kWanted, false);
-    take(kDiskModulesName, kForDisk, false);
+    take(kRootModulesName, kRootModules, false);
   }
   create_file(out, kKernelName, image.fastest_to_boot(), 0444);
 }
