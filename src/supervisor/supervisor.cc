@@ -82,6 +82,7 @@ void Supervisor::start_container_engine() {
                          {plan::kGuestPath, protocol::kGuestEngineArgument},
                          commands_.environment({}),
                          "/"};
+  request.user.name = "0:0";
   const protocol::CommandClient& command = internal_command_.emplace(request);
   const Fd output = make_memory_file();
   command.wire(streams_, request, {}, duplicate(output), {});
