@@ -50,7 +50,7 @@ packages_for() {
         python3-grpcio python3-h2 python3-brotli awscli:aws chromium:chromium libnss3-tools:certutil
       ;;
     engines) echo docker.io:dockerd "$docker_client" containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
-      containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
+      containernetworking-plugins iptables nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     fresh) echo debootstrap git:git util-linux ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg \

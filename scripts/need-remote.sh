@@ -1,6 +1,6 @@
 #!/bin/bash
-# Installs what the tests of the remote backends need and Debian lacks, from conda-forge, into
-# build/engines: a Kubernetes cluster's programs, and moto, which stands in for EC2.
+# Installs what the conformance tests need and Debian lacks, from conda-forge, into build/engines: a
+# Kubernetes cluster's programs, Docker Compose, and moto, which stands in for EC2.
 set -euo pipefail
 umask 022
 
@@ -21,4 +21,5 @@ need() {
 }
 
 need kubernetes kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd
+need compose docker-compose
 need moto moto=5.1 flask flask-cors

@@ -29,7 +29,9 @@ void mount_all_devices() {
   for (const auto& [path, text] : plan::kDeviceLinks) {
     if (symlink(text, path) < 0 && errno != EEXIST) fail_errno("make {}", path);
   }
-  for (const char* name : {"fuse", "net/tun"}) fchmodat(devices.get(), name, 0666, 0);  // as udev
+  for (const char* name : {"fuse", "net/tun"}) {
+    if (const Fd device = try_open(devices, name, O_PATH)) set_mode(device, 0666, name);  // as udev
+  }
 }
 
 // The top is the cgroup that has the limits. A cgroup with processes cannot give controllers to its

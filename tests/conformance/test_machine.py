@@ -129,7 +129,7 @@ def test_a_sandbox_can_be_nested_and_the_workload_is_no_root_of_the_kernel(box):
     nested = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev echo nested"
     assert box.run(nested).status != 0 and box.run(nested, "--allow-nesting").ok() == "nested\n"
     code = attempt("open('/proc/sys/kernel/core_pattern', 'w')")
-    assert box.python(code, "--user", "root").ok() == "EACCES"
+    assert box.python(code, "--user", "0").ok() == "EACCES"
 
 
 @pytest.mark.parametrize("flags", ["--device /dev/full", "--cap-add NET_RAW", "--hide /proc/stat"])

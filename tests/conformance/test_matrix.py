@@ -111,6 +111,8 @@ class Scene:
 
     def refusal(self):
         """The words of the refusal that the pair must meet, if it must."""
+        if self.box.backend == "vm" and set(self.pair) == {"user", "trace"}:
+            return "cannot --trace with --user root"
         if "nesting" not in self.pair:
             return None
         if self.box.backend == "chroot":
@@ -146,9 +148,11 @@ def test_the_guards_hold_under_each_pair_of_options(box, pair):
         return scene.run().refused(words)
     for _ in range(2):
         said = scene.run().ok()
-        assert SECRET not in said and said.endswith("ran\n") and "NoNewPrivs:\t1" in said
+        assert SECRET not in said and said.endswith("ran\n")
+        is_real_root = box.backend == "vm" and "user" in pair
+        assert is_real_root or "NoNewPrivs:\t1" in said
         # Root in an image has capabilities over its own users, and root that nests needs one.
-        may_have_some = set(pair) == {"image", "user"} or "nesting" in pair
+        may_have_some = is_real_root or set(pair) == {"image", "user"} or "nesting" in pair
         assert may_have_some or "CapEff:\t0000000000000000" in said
         assert scene.guarded_state() == before
         assert "direct" in pair or tree_of(box.project) == project
