@@ -18,8 +18,7 @@
 namespace cordon::guest {
 namespace {
 
-// Clients look for the first at /var/run, which is a link to /run.
-constexpr const char* kDockerSocket = "/run/docker.sock";
+constexpr const char* kDockerSocket = "/var/run/docker.sock";
 constexpr const char* kContainerdSocket = "/run/containerd/containerd.sock";
 constexpr const char* kDockerSettings = "/run/docker.json";
 constexpr const char* kContainerdSettings = "/run/containerd.toml";
@@ -108,6 +107,8 @@ int start_container_engine() {
   try {
     check_engine_programs();
     raise_descriptor_limit();  // containers inherit it
+    // An image may lack this link, and a socket in its own files would outlast the run.
+    if (!try_stat(kCurrentDirectory, "/var/run")) check(symlink("/run", "/var/run"), "link /var/run");
     write_engine_settings();
     const Fd log = open_file(kCurrentDirectory, kEngineLog, O_WRONLY | O_CREAT | O_APPEND, 0644);
     // dockerd gives a containerd that it starts itself only a few seconds.

@@ -18,6 +18,14 @@ void mount_over(const char* place, const char* type, unsigned long flags) {
   check(mount(type, place, type, MS_NOSUID | MS_NOEXEC | flags, nullptr), "mount {}", place);
 }
 
+// The initramfs lies under /proc. Programs that search the mount table for cgroups or sysfs would
+// find its mounts first.
+void detach_initramfs() {
+  for (int stacked = 0; stacked < 2; ++stacked)
+    check(umount2("/proc", MNT_DETACH), "detach the initramfs");
+  mount_over("/proc", "proc", MS_NODEV);
+}
+
 void mount_all_devices() {
   const Fd planned = open_file(kCurrentDirectory, "/dev", O_PATH);
   mount_over("/dev", "devtmpfs", 0);
@@ -69,6 +77,7 @@ void open_machine_to_root(const protocol::GuestSetup& setup) {
   if (setup.filter.intercept_connects)
     fail("the machine's kernel lacks nftables modules, which its root needs for the network");
   allow_set_id_programs();
+  detach_initramfs();
   mount_all_devices();
   mount_over("/sys", "sysfs", MS_NODEV);
   mount_cgroups(setup.max_processes);

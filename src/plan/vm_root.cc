@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "protocol/container_engine.h"
@@ -31,7 +32,7 @@ bool gets_root(const policy::Policy& policy, Plan& plan) {
   const std::optional<std::string_view> key = key_against_root(policy.ceiling);
   if (key) {
     plan.notices.push_back(fmt::format(
-        "root has no privileges in this machine, as the administrator's ceiling sets {}", *key));
+        "root has no privileges in this machine, as {} sets {}", kCeilingFile, *key));
   }
   return !key;
 }

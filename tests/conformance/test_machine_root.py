@@ -111,7 +111,7 @@ def test_the_machines_size_is_roots_limit(box):
     processors, kibibytes = map(int, result.ok().split())
     assert processors == 1 and kibibytes << 10 < report["machine"]["memory_bytes"] == 256 << 20
     assert "--memory is rounded down to 256" in result.err and "--cpus is rounded" in result.err
-    hog = f"{PYTHON} -c \"b'x' * (300 << 20)\""
+    hog = f"{PYTHON} -c \"[b'x' * (1 << 20) * n for n in [10] * 30]\""
     result, report = box.reported(hog, *ROOT, "--memory", "256M")
     assert report["outcome"] == "memory" and "memory limit of 256" in result.err
     assert box.run(lift + hog, *ROOT, "--memory", "256M").status != 0
@@ -144,7 +144,7 @@ def test_the_ceiling_bounds_root_and_the_engine(box, ceiling):  # noqa: F811
         ceiling(f"[process]\n{key}\n")
         for flags in (ROOT, ("--engine",)):
             plan = box.plan(*flags)
-            assert not plan["vm_root"] and any("ceiling" in each for each in plan["notices"]), key
+            assert not plan["vm_root"] and "policy.toml" in str(plan["notices"]), key
     ceiling("[process]\ncap-add = []\nengine = true\n")
     assert box.plan("--engine")["engine"]
     for text, option in (("trace = true\n", "--trace"), ("[limits]\npids = 99\n", "--pids")):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from backends import lack, not_for, only_for
-from box import REPOSITORY, wait_until
+from box import REPOSITORY
 from images import Layout, busybox, directory, file, import_busybox, tar
 from internet import PUBLIC
 from remote_hosts import serving
@@ -129,7 +129,7 @@ def test_compose_starts_postgresql_and_containers_obey_the_network_policy(box, r
     def inside(script):
         return box.exec(script, **SLOW).ok()
 
-    assert inside("id -u; ls -A ~/.docker /etc/docker | grep json || true") == f"{box.uid}\n"
+    assert inside("id -u; ls -A ~/.docker /etc/docker | grep -e config -e daemon || true") == f"{box.uid}\n"
     psql = f"{programs}/psql -h 127.0.0.1 -U postgres -Atq"
     await_it = f"""until {psql} -c 'select 1' >/dev/null 2>&1; do
         test -n "$(docker compose ps -q db)" || {{ docker compose logs; exit 1; }}; sleep 2; done
@@ -158,7 +158,7 @@ def test_compose_starts_postgresql_and_containers_obey_the_network_policy(box, r
 def test_containers_have_their_usual_limits_networks_and_builds(box, registry, internet):
     name, flags = registry
     box.write("Dockerfile", f"FROM {name}/tools\nRUN wget -qO /page http://api.test/\n")
-    get = "wget -T 5 -qO- http://api.test/"
+    get = "timeout 20 wget -qO- http://api.test/"
     script = f"""docker build -qt built . >/dev/null
         docker run -d -p 80:80 built httpd -f -h / >/dev/null
         until curl -sf http://localhost/page; do sleep 1; done
@@ -190,7 +190,8 @@ def test_the_disk_lasts_with_its_sandbox_alone_and_counts_for_the_limit(box, reg
     assert run(f"test -e work; {volumes}", sandbox="second").ok() == ""
     box.cordon("move", "first", "--backend", "namespace").refused("cannot run an --engine")
     box.cordon("move", "first", "--backend", "namespace", "--without", "engine").ok()
-    assert "before" in run(f"{fill} 2>/dev/null; {volumes}", "--backend", "vm").ok().split()
+    control = run(f"{fill} 2>/dev/null; {volumes}", "--backend", "vm", "--disk", "1G")
+    assert "before" in control.ok().split()
     box.cordon("rm", "--force", "first", "second").ok()
     assert not list(box.state.rglob("disk"))
 
@@ -210,8 +211,7 @@ def test_an_engine_that_is_slow_is_waited_for_and_one_that_fails_is_explained(bo
         with box.start([box.program, "run", "--engine", "true"]) as run:
             next(line for line in run.stderr if b"waiting for the container engine" in line)
             os.killpg(run.pid, 2)
-            wait_until(lambda: run.poll() is not None)
-        assert run.returncode == -2
+            assert b"interrupted" in run.stderr.read() and run.wait() == 125
         box.run("docker ps", "--engine", **SLOW).ok()
     finally:
         while subprocess.run(["umount", "-ql", "/usr/local/sbin"]).returncode == 0:

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <ranges>
+
 #include "backend/vm/jailer.h"
 #include "backend/vm/kernel.h"
 #include "backend/vm/scratch_disk.h"
@@ -67,7 +69,8 @@ Qemu restore_clone(const std::string& snapshot, const Argv& command, const plan:
 
 protocol::ExpectedMounts expect_inside(const std::vector<protocol::vm::Step>& steps) {
   protocol::ExpectedMounts expected{{{"/proc", true}, {"/dev"}, {"/dev/pts", true}}};
-  for (const protocol::vm::Step& step : steps) {
+  // Of two steps with one target, the later is on top, and the first entry here counts.
+  for (const protocol::vm::Step& step : steps | std::views::reverse) {
     if (step.kind != protocol::vm::Step::Kind::link)
       expected.list.push_back({step.target, step.writable});
   }

@@ -178,8 +178,8 @@ class Init {
       lseek(events.get(), 0, SEEK_SET);
       return keyed_number(read_all(events), key);
     };
-    if (count(events_, "oom_kill ") == 0 || (is_for_root_ && count(own_events_, "oom ") == 0))
-      return;
+    if (count(events_, "oom_kill ") == 0) return;
+    if (count(own_events_, "oom ") == 0 && count(events_, "oom ") > 0) return;
     answer(protocol::vm::kOutOfMemory);
     guest_.signal(protocol::kGuestEndSignal);
   }
@@ -188,7 +188,6 @@ class Init {
   Fd control_ = open_port(protocol::vm::kControlPort);
   Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
   Fd own_events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events.local"), O_RDONLY);
-  bool is_for_root_ = is_for_root();
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;

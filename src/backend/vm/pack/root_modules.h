@@ -10,7 +10,7 @@ inline constexpr std::array kRootModules = {
     // The scratch disk, and what root usually mounts.
     "virtio_blk", "ext4", "overlay", "loop",
     // Containers' networks.
-    "bridge", "br_netfilter", "veth", "tun", "dummy",
+    "bridge", "br_netfilter", "veth", "tun",
     // The SYN tap's rules for those.
     "nft_ct", "nft_fib_ipv4",
     // An engine's rules, through either variant of iptables or through nft.
