@@ -222,6 +222,8 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
     find_imports(policy.agent, facts);
     facts.desktop = gather_desktop_facts(policy, facts.place);
   }
+  if (policy.engine && !policy.image)
+    facts.container_engine = gather_container_engine_facts(facts.place);
   facts.network = gather_network_facts(policy.network, facts.place);
   facts.has_separate_cache = has_separate_cache(facts.place);
   facts.landlock_abi = landlock_abi();
