@@ -81,7 +81,7 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
     values["GIT_CONFIG_SYSTEM"] = plan.inside_path(join(kOwnDirectory, "gitconfig"));
   }
   // fakeroot tries the real chown first, and fails on the EINVAL that an unmapped id gives.
-  if (!plan.subordinate_ids) values["FAKEROOTDONTTRYCHOWN"] = "1";
+  if (!plan.subordinate_ids && !plan.has_vm_root) values["FAKEROOTDONTTRYCHOWN"] = "1";
   for (const auto& [name, value] : plan.view_variables) values[name] = value;
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto list : {std::span(facts.file_variables),

@@ -72,7 +72,7 @@ const char* subordinate_ids_obstacle(const policy::Policy& policy, const Facts& 
 void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   const bool is_granted =
       policy.user ? policy.user == "root" : policy.sudo && plan.inside == Owner();
-  if (!plan.image || !is_granted) return;
+  if (!plan.image || !is_granted || plan.has_vm_root) return;
   // Other users keep root's capabilities for sudo; see switch_user.
   const CapabilitySet needed = kManagesUsers | (policy.sudo ? 1U << CAP_SETPCAP : 0);
   if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan, needed)) {
@@ -147,6 +147,9 @@ void plan_users(const policy::Policy& policy, const Facts& facts, const Workload
       .records_owners = plan.image && !plan.subordinate_ids && (plan.inside.uid == 0 || has_sudo) &&
                         traits.view == FileView::mounts && !traits.is_vm && !policy.trace,
       .has_fixed_home = std::ranges::count(policy.variables, "HOME", &policy::Variable::name) > 0};
+  // Naming the user has the guest pass its capabilities on, so that sudo gives the machine's root.
+  if (plan.has_vm_root && has_sudo && plan.inside.uid != 0 && policy.command_user.empty())
+    plan.users.command_user = fmt::format("{}:{}", plan.inside.uid, plan.inside.gid);
 }
 
 void add_sudo(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
@@ -159,7 +162,7 @@ void add_sudo(const policy::Policy& policy, const Facts& facts, MountTree& tree)
   const Plan& plan = tree.plan();
   const bool has_root = plan.inside.uid == 0 || users.has_sudo;
   if (facts.image.value().has_apt && has_root && !plan.image.value().storage.empty() &&
-      (plan.capabilities & 1U << CAP_DAC_OVERRIDE) == 0)
+      !plan.has_vm_root && (plan.capabilities & 1U << CAP_DAC_OVERRIDE) == 0)
     tree.add_file("/etc/dpkg/dpkg.cfg.d/cordon", "force-unsafe-io\n", "dpkg's settings");
   // A directory of Cordon's own would drop out of PATH in a login shell.
   const std::string& directory = facts.image_user.local_programs;

@@ -163,7 +163,7 @@ class ViewBuilder : MountTree {
       add({Kind::host, directory.path, directory.path, kSystemMount});
     add_sudo(policy_, facts_, *this);
     // apt would otherwise switch to the user _apt for downloads, and only one id is mapped.
-    if (image.has_apt && is_writable && !plan_.subordinate_ids)
+    if (image.has_apt && is_writable && !plan_.subordinate_ids && !plan_.has_vm_root)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
   }
 

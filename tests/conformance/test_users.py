@@ -30,3 +30,10 @@ def test_an_images_user_has_its_home_and_sudo(box):
 @only_for("pod")
 def test_a_remote_container_refuses_sudo(box):
     box.run("true", "--sudo").refused("kubernetes", "--sudo")
+
+
+@only_for("machine")
+def test_a_machines_root_has_every_user(box):
+    box.create(*import_image(box), "--user", "root", "--sudo")
+    script = "echo $(id -u) $(id -G); sudo mount -t tmpfs none src; sudo -u node id -u"
+    assert box.exec(script, "--user", "other").ok() == "1500 1600 50\n1000\n"
