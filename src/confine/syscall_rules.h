@@ -73,7 +73,8 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
 inline constexpr CallGroup kExaminedCalls = {
     "the filter looks at their arguments, so an engine's own filter has to let them through",
     "clone unshare seccomp socket socketpair connect ioctl personality rename renameat renameat2 "
-    "chmod fchmod fchmodat creat mknod mknodat open openat openat2 setrlimit prlimit64"};
+    "chmod fchmod fchmodat creat mknod mknodat open openat openat2 setrlimit prlimit64 chown "
+    "fchown lchown fchownat"};
 
 inline constexpr CallGroup kNestingCalls = {
     "a nested sandbox's own namespaces and mounts; refused without --allow-nesting",
