@@ -31,7 +31,7 @@ def test_it_has_the_images_programs_and_environment_and_stages_the_workspace(box
     script = 'cat /etc/os-release; echo "$PATH $HOME $A $B ${JAVA_HOME-}"; '
     script += "test ! -e /usr/bin/git; rm a.txt"
     result = box.run(script, *image, *mode, "--env", "B=2", env={"JAVA_HOME": "/opt/java"})
-    assert result.ok() == f"ID=test\n/opt/bin:/bin {box.home} 1 2 \n"
+    assert result.ok() == "ID=test\n/opt/bin:/bin /x 1 2 \n"
     assert box.changes() == ["D\ta.txt"] and box.read("a.txt") == "one\n"
     assert box.cordon("run", *image, *mode, input=b"echo $0").ok() == "/bin/sh\n"
     assert box.plan(*image, *mode)["image"]["name"] == "test:latest" == box.log()[0]["image"]
