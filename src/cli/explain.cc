@@ -56,7 +56,8 @@ PlanSection describe_process(const plan::Plan& plan) {
   if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
   if (plan.remote) landlock = "if the remote machine supports it";
   if (plan.machine) landlock += "; applies to QEMU, not inside the VM";
-  PlanSection section{"Process", {{"directory", plan.workdir}}};
+  PlanSection section{"Process", {{"directory", plan.start_directory()}}};
+  if (plan.image) section.add("sudo", plan.users.has_sudo ? "allowed" : "only for root");
   section.add("user", plan.remote ? fmt::format("{} inside", plan.inside.uid)
                                   : fmt::format("{} inside, {} on the host", plan.inside.uid,
                                                 plan.outside.uid));

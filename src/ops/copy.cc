@@ -70,6 +70,8 @@ runtime::RunRequest request_to_copy(const Sandbox& sandbox) {
                  .hidden = whole.hidden,
                  .shown = view.shown,
                  .home = whole.home,
+                 .last_image_home =
+                     last ? std::optional(view.image_home.value.value_or("")) : std::nullopt,
                  .files = whole.files},
       .name = sandbox.directory().name(),
       .is_for_copy = true};

@@ -141,6 +141,7 @@ void add_image_home(const Facts& facts, MountTree& tree) {
   Plan& plan = tree.plan();
   const ImageUserFacts& image = facts.image_user;
   if (image.home.empty()) return;
+  plan.users.has_image_home = true;
   if (image.home != facts.place.caller.home.path)
     link_shown_paths(facts.place.caller.home.path, tree);
   if (!plan.shared_home.empty()) {

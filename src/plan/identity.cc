@@ -40,7 +40,7 @@ Owner ids_of_image_user(const ImageFacts& image) {
 }
 
 bool has_image_user(const policy::Policy& policy, const Facts& facts) {
-  return !policy.user && facts.image && !facts.image->user.empty();
+  return !policy.user && !policy.last_image_home && facts.image && !facts.image->user.empty();
 }
 
 bool admits_image_user(const policy::Policy& policy, const Facts& facts) {
@@ -185,10 +185,10 @@ void plan_image_workdir(const policy::Policy& policy, const Facts& facts, Plan& 
        (cover->source == plan.home && plan.shared_home.empty() && !facts.image_user.home.empty()));
   if (is_shown) plan.users.image_workdir = path;
   plan.notices.push_back(
-      is_shown ? fmt::format("commands start in the image's directory {}, which is not in the "
+      is_shown ? fmt::format("run and exec start in the image's directory {}, which is not in the "
                              "workspace; --workdir . starts there",
                              printable(path))
-               : fmt::format("commands start in the workspace, as the image's directory {} is "
+               : fmt::format("run and exec start in the workspace, as the image's directory {} is "
                              "missing, or covered by a mount",
                              printable(named)));
 }

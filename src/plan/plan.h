@@ -327,6 +327,9 @@ struct Plan {
   std::vector<std::string> caveats;  // guarantees that are weaker on this host
 
   [[nodiscard]] bool is_hosts_root() const { return caller_is_root && outside.uid == 0; }
+  [[nodiscard]] const std::string& start_directory() const {
+    return users.image_workdir.empty() ? workdir : users.image_workdir;
+  }
   [[nodiscard]] const StagedTreePlan& tree_at(const std::string& path) const;
   // Whether `path`, relative to the staged tree at `tree`, is invisible to the workload.
   [[nodiscard]] bool hides(std::string_view tree, std::string_view path) const;

@@ -14,6 +14,7 @@ struct UserPlan {
   std::string added_account;
   bool records_owners = false;  // see sys/recorded_owner.h
   bool has_fixed_home = false;  // the policy sets HOME, so it is the same for every user
+  bool has_image_home = false;  // the private home is at a path that the image has named
   // What the private home gets from the image at this start, relative to the home.
   std::vector<std::string> image_home_copies;
   // The image's WORKDIR, if commands that name no directory start there and not in Plan::workdir.

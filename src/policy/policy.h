@@ -117,6 +117,9 @@ struct Policy {
   // No option sets this. It is the USER[:GROUP] of each command that names none, if that is not
   // `user`. Only a sandbox with several ids has other users than that one and root.
   std::string command_user;
+  // For `cordon cp`, in place of the image's user and home: where the last start had the private
+  // home, or empty for the caller's own path.
+  std::optional<std::string> last_image_home;
   CapabilitySet capabilities = 0;
   CapabilitySet max_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
   bool allow_nesting = false;

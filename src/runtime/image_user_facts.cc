@@ -40,6 +40,7 @@ bool has_filled_directory(const image::Stack& image, const std::string& path) {
 // Empty if the private home stays at the caller's own path.
 std::string home_named_by_image(const policy::Policy& policy, const plan::Facts& facts,
                                 const std::vector<image::Layer>& layers) {
+  if (policy.last_image_home) return *policy.last_image_home;
   const plan::ImageFacts& image = facts.image.value();
   constexpr std::string_view kVariable = "HOME=";
   for (const std::string& each : image.environment | std::views::reverse) {

@@ -53,15 +53,24 @@ struct CopiedEntries {
   }
 };
 
-// Whether a copy would slow a start noticeably. This looks at few entries.
-bool is_large_directory(const image::Stack::Directory& directory, int64_t& budget) {
+bool exceeds_budget(const image::Stack::Directory& directory, int64_t& budget) {
   constexpr int64_t kEntryBytes = 32 << 10;  // making a file takes as long as copying these
   return std::ranges::any_of(directory.list(), [&](const image::StackEntry& entry) {
     budget -= kEntryBytes + entry.status.st_size;
     return budget < 0 ||
            (entry.type() == S_IFDIR &&
-            is_large_directory(directory.enter(std::string(base_name(entry.path))), budget));
+            exceeds_budget(directory.enter(std::string(base_name(entry.path))), budget));
   });
+}
+
+// Whether a copy would slow a start noticeably. This looks at few entries.
+bool is_large_directory(const image::Stack::Directory& parent, const std::string& name) {
+  int64_t budget = 4 << 20;
+  try {
+    return exceeds_budget(parent.enter(name), budget);
+  } catch (const Error&) {
+    return true;  // a running sandbox may have given a part of it to another user
+  }
 }
 
 void list_home_entries(const image::Stack::Directory& directory, const std::string& above,
@@ -79,9 +88,7 @@ void list_home_entries(const image::Stack::Directory& directory, const std::stri
     const Fd parent = storage.get() < 0 ? Fd() : try_open_beneath(storage, above, O_PATH);
     const std::optional<Stat> own = parent ? try_stat(parent, name) : std::nullopt;
     const bool is_free = !own || (S_ISDIR(own->st_mode) && !confine::has_data(parent, name));
-    int64_t budget = 4 << 20;
-    found.push_back(
-        {path, is_directory && is_free && is_large_directory(directory.enter(name), budget)});
+    found.push_back({path, is_directory && is_free && is_large_directory(directory, name)});
   }
 }
 
@@ -217,7 +224,11 @@ void copy_image_home(const plan::Plan& plan) {
   CopiedEntries copied = CopiedEntries::read(storage);
   const std::string id = plan.image ? plan.image->id : "";
   if (!copied.image.empty() && (copied.image != id || copied.home != plan.home_inside)) {
-    remove_unchanged_copies(std::exchange(copied, {}), storage, plan);
+    try {
+      remove_unchanged_copies(std::exchange(copied, {}), storage, plan);
+    } catch (const Error& error) {
+      debug("some files of the last image's home stay: {}", error.what());
+    }
     remove_file(storage, kCopiedList);
   }
   if (plan.users.image_home_copies.empty()) return;

@@ -34,7 +34,8 @@ void keep_last_view(FdRef sandbox, const plan::Plan& plan) {
                 .mode = std::string(policy::name_of(plan.mode)),
                 .shared_home = plan.shared_home,
                 .hidden = plan::hidden_paths(plan),
-                .shown = plan.staging.shown_patterns};
+                .shown = plan.staging.shown_patterns,
+                .image_home = {plan.users.has_image_home ? plan.home_inside : ""}};
   for (const auto& [key, value] : plan.backend_options)
     view.backend_options.push_back(fmt::format("{}={}", key, value));
   overwrite_file(sandbox, kLastViewFile, encode_record(view));

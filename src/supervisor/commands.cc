@@ -51,7 +51,7 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
   request.brings_terminal = false;
   protocol::LiveCommand& command =
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
-  log_.command(command, request.directory);
+  log_.command(command, request);
   // A first word with an equals sign is a misplaced variable, whose value may be a key.
   const std::string_view program = command.arguments.front();
   debug("starting command {}: {}", command.id, base_name(program.substr(0, program.find('='))));

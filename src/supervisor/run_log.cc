@@ -125,6 +125,7 @@ void RunLog::start(bool is_for_copy) {
   };
   entry.add("environment", each(plan_.environment, &policy::Variable::name))
       .add_if_set("capabilities", capability_names(plan_.capabilities))
+      .add_if_set("sudo", plan_.users.has_sudo)
       .add_if_set("vm_root", plan_.has_vm_root)
       .add_if_set("engine", plan_.has_container_engine)
       .add_if_set("allow_nesting", plan_.filter.allow_nesting)
@@ -134,13 +135,14 @@ void RunLog::start(bool is_for_copy) {
   recorder_.record(std::move(entry));
 }
 
-void RunLog::command(const protocol::LiveCommand& command, const std::string& directory) {
+void RunLog::command(const protocol::LiveCommand& command, const message::Spawn& request) {
   recorder_.record(
       audit::LogEntry("command")
           .add("command", command.id)
           .add("by", command.kind == protocol::LiveCommand::Kind::main ? "run" : "exec")
           .add("arguments", masked_arguments(command.arguments))
-          .add("folder", directory));
+          .add("folder", request.directory)
+          .add_if_set("user", request.user.name));
 }
 
 void RunLog::exit(const message::Exited& exited) {

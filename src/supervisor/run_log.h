@@ -18,7 +18,7 @@ class RunLog {
       : recorder_(log_directory), plan_(plan), footprint_(footprint) {}
 
   void start(bool is_for_copy);
-  void command(const protocol::LiveCommand& command, const std::string& directory);
+  void command(const protocol::LiveCommand& command, const message::Spawn& request);
   void exit(const message::Exited& exited);
   void exit(const message::SpawnFailed& failure, std::string_view program);
   void network(const protocol::GatewayEvent& event);

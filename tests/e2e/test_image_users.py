@@ -54,6 +54,7 @@ def test_commands_start_in_the_images_directory_unless_another_is_named(box):
     for flags in (("--workdir", "."), ("--profile", "claude")):
         result = box.run("pwd", *image, *flags)
         assert result.ok() == f"{box.project}\n" and "/srv/app" not in result.err
+    assert box.plan(*image)["workdir"] == "/srv/app"
     box.create(*image)
     assert box.exec("pwd").ok() == "/srv/app\n"
     assert box.exec("pwd", "--workdir", "src").ok() == f"{box.project}/src\n"
@@ -88,6 +89,14 @@ def test_the_home_has_the_images_files_and_stays_the_sandboxes_own(box):
     assert box.run(script, *image, "--rm").ok() == "first\ncargo\nnvm\ntool\n"
     box.cordon("cp", "twin:~/.profile", box.outside / "copied").ok()
     assert box.read(box.outside / "copied") == "own\n" and box.changes() == []
+
+
+def test_cp_finds_the_home_where_the_last_run_had_it(user):
+    image = import_image(user, file("home/other/.profile", b"x"), User="absent")
+    user.run("echo own > ~/notes; rm ~/.profile", *image, "--user", "other").ok()
+    user.cordon("cp", ":/home/other/notes", user.outside / "copied").ok()
+    assert user.read(user.outside / "copied") == "own\n"
+    user.run("test ! -e ~/.profile", "--user", "other").ok()
 
 
 def test_a_large_directory_of_the_home_is_not_copied(user):

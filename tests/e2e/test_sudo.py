@@ -117,6 +117,7 @@ def test_exec_takes_a_user_or_fails(box, image):
     box.create(*image, "--name", "granted", "--sudo")
     assert box.exec(who, "granted", "--user", "root").ok() == "0 root /root\n"
     assert box.exec(who, "granted", "--user", "0", "--env", "HOME=/x").ok() == "0 root /x\n"
+    assert box.log("granted", event="command")[0]["user"] == "root"
     box.exec(who, "granted", "--user", "other").refused("cannot become other")
     box.exec(who, "granted", "--user", "node:staff").refused("cannot become node:staff")
     box.exec(who, "granted", "--user", "nobody").refused("no user nobody")

@@ -249,6 +249,12 @@ TEST_P(Filter, RenamesAreInterceptedWhereAskedUnlessMarked) {
             std::vector{EFAULT});
 }
 
+TEST_P(Filter, ChownsAreInterceptedWhereAskedUnlessMarked) {
+  const std::vector<Probe> chowns = {{SYS_fchownat}, {SYS_fchownat, {}, kBypassListener}};
+  EXPECT_EQ(errors_under({filter_program(choice)}, chowns),
+            (std::vector{choice.intercept_chowns ? ENOSYS : EFAULT, EFAULT}));
+}
+
 TEST_P(Filter, ConnectsAreInterceptedWhereAskedUnlessMarkedOrLocal) {
   constexpr uint64_t kNoFd = UINT32_MAX;
   const std::vector<Probe> connects = {
