@@ -112,6 +112,7 @@ struct CommandUser {
   bool has_sudo = false;
   bool keeps_home = false;    // otherwise another user gets the HOME of its account
   std::string added_account;  // see plan::UserPlan
+  bool operator==(const CommandUser&) const = default;
   static auto fields(auto& self) {
     return std::tie(self.name, self.has_sudo, self.keeps_home, self.added_account);
   }
