@@ -6,19 +6,15 @@ from images import directory
 from test_image_users import HOME, LARGE
 from user_images import import_image
 
-borrow(globals(), "test_image_users", never="moves-paths remote")
-borrow(
-    globals(),
-    "test_sudo",
-    {
-        "shares-host": "apt_get_install",
-    },
-    never="moves-paths remote",
-)
+NO_IMAGES = "moves-paths remote"
+
+# An agent's profile and apt need a network.
+borrow(globals(), "test_image_users", {"shares-host": "commands_start logins_settings"}, NO_IMAGES)
+borrow(globals(), "test_sudo", {"shares-host": "apt_get_install"}, NO_IMAGES)
 
 
 @pytest.mark.smoke
-@not_for("moves-paths remote")
+@not_for(NO_IMAGES)
 def test_an_images_user_has_its_home_and_sudo(box):
     image = import_image(box, *HOME, *LARGE, directory("app"), User="node", WorkingDir="/app")
     script = f"""echo $(id -u) $PWD $HOME; cat ~/.nvm/7; touch ~/.nvm/new {box.project}/made

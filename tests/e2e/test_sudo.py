@@ -126,5 +126,5 @@ def test_exec_takes_a_user_or_fails(box, image):
 
 
 def test_only_roots_chown_is_pretended(box, image):
-    script = "touch /f; ! chown 5 /f 2> /dev/null || exit; sudo chown 5 /f a.txt; stat -c %u /f"
+    script = "f=/etc/f; touch $f; ! chown 5 $f || exit; sudo chown 5 $f a.txt; stat -c %u $f"
     assert box.run(script, *image, "--sudo").ok() == "1000\n" and box.changes() == []
