@@ -58,7 +58,7 @@ bool install_descriptors(const Child& child) {
 void give_descriptors_away(const Child& child) {
   for (int number = 0; number < std::ssize(child.fds); ++number) {
     struct stat status {};
-    if (fstat(number, &status) < 0 || !(S_ISFIFO(status.st_mode) || isatty(number) == 1)) continue;
+    if (fstat(number, &status) < 0 || (!S_ISFIFO(status.st_mode) && isatty(number) != 1)) continue;
     [[maybe_unused]] const int tried = fchown(number, child.user.account.uid, -1);
   }
 }

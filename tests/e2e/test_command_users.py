@@ -1,4 +1,4 @@
-"""A user for each command, where the sandbox has several ids; and the owners that one id records."""
+"""A user for each command, with several ids; and the owners that one id records."""
 
 from pathlib import Path
 
