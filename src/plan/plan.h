@@ -206,6 +206,14 @@ struct VmPlan {
   [[nodiscard]] std::string text() const;
 };
 
+inline constexpr const char* kScratchDiskName = "disk";  // in the sandbox's directory
+
+// A VM's own disk, with an ext4 file system that lasts with the sandbox.
+struct ScratchDisk {
+  std::string file;    // in the sandbox's directory; made at the first start
+  std::string target;  // where it is mounted, over a directory that the plan's mounts provide
+};
+
 struct RemotePlan {
   protocol::RemoteKind kind = protocol::RemoteKind::jail;
   std::string place;  // the remote machine, as messages name it
@@ -261,6 +269,7 @@ struct Plan {
   Guarantees guarantees;  // the backend's, as its options and the policy have changed them
   std::map<std::string, std::string> backend_options;
   std::optional<VmPlan> machine;     // added by a backend that runs a VM
+  std::optional<ScratchDisk> disk;   // only for a VM
   std::optional<RemotePlan> remote;  // completed by the remote backend
 
   JailPlan jail;
@@ -275,6 +284,10 @@ struct Plan {
   std::optional<SubordinateIds> subordinate_ids;  // mapped from id 1 upwards, for root in an image
   UserPlan users;
   CapabilitySet capabilities = 0;
+  // The workload is, or can become, the real root of its VM; see vm_root.h. `capabilities`,
+  // `filter` and the limit on processes then do not bind it.
+  bool has_vm_root = false;
+  bool has_container_engine = false;
   protocol::FilterChoice filter;
   int landlock_abi = 0;
   bool landlock_files = false;
@@ -314,6 +327,9 @@ struct Plan {
   std::vector<std::string> caveats;  // guarantees that are weaker on this host
 
   [[nodiscard]] bool is_hosts_root() const { return caller_is_root && outside.uid == 0; }
+  [[nodiscard]] const std::string& start_directory() const {
+    return users.image_workdir.empty() ? workdir : users.image_workdir;
+  }
   [[nodiscard]] const StagedTreePlan& tree_at(const std::string& path) const;
   // Whether `path`, relative to the staged tree at `tree`, is invisible to the workload.
   [[nodiscard]] bool hides(std::string_view tree, std::string_view path) const;

@@ -17,6 +17,7 @@
 #include "plan/staging_plan.h"
 #include "plan/tool_view.h"
 #include "plan/trust_view.h"
+#include "plan/vm_root.h"
 #include "protocol/tunnels.h"
 
 namespace cordon::plan {
@@ -43,6 +44,7 @@ class ViewBuilder : MountTree {
     add_gpus();
     add_home(policy_, facts_, *this);
     add_tools(policy_, facts_, *this);
+    add_vm_root_view(facts_, *this);
     add_workspace();
     add_git_objects(facts_, plan_, mounts_);
     add_policy_paths();
@@ -161,7 +163,7 @@ class ViewBuilder : MountTree {
       add({Kind::host, directory.path, directory.path, kSystemMount});
     add_sudo(policy_, facts_, *this);
     // apt would otherwise switch to the user _apt for downloads, and only one id is mapped.
-    if (image.has_apt && is_writable && !plan_.subordinate_ids)
+    if (image.has_apt && is_writable && !plan_.subordinate_ids && !plan_.has_vm_root)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
   }
 

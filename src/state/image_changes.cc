@@ -2,11 +2,11 @@
 
 #include <linux/capability.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <map>
 #include <set>
-#include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -25,8 +25,9 @@ namespace {
 using PlacedEntries = std::set<std::string, std::less<>>;
 
 // Container engines make these by themselves.
-constexpr std::array kPlacedByEngines = {".dockerenv",        "etc/hostname", "etc/machine-id", "etc/mtab/",
-                                         "run/.containerenv", "run/host",     "sys"};
+constexpr std::array kPlacedByEngines = {".dockerenv", "etc/hostname",      "etc/machine-id",
+                                         "etc/mtab/",  "run/.containerenv", "run/host",
+                                         "sys"};
 constexpr std::array kAlwaysCovered = {"/dev", "/proc", plan::kOwnDirectory};
 constexpr std::string_view kDisplaced = ".displaced";
 

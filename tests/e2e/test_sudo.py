@@ -117,6 +117,7 @@ def test_exec_takes_a_user_or_fails(box, image):
     box.create(*image, "--name", "granted", "--sudo")
     assert box.exec(who, "granted", "--user", "root").ok() == "0 root /root\n"
     assert box.exec(who, "granted", "--user", "0", "--env", "HOME=/x").ok() == "0 root /x\n"
+    assert box.log("granted", event="command")[0]["user"] == "root"
     box.exec(who, "granted", "--user", "other").refused("cannot become other")
     box.exec(who, "granted", "--user", "node:staff").refused("cannot become node:staff")
     box.exec(who, "granted", "--user", "nobody").refused("no user nobody")
@@ -125,5 +126,5 @@ def test_exec_takes_a_user_or_fails(box, image):
 
 
 def test_only_roots_chown_is_pretended(box, image):
-    script = "touch /f; ! chown 5 /f 2> /dev/null || exit; sudo chown 5 /f a.txt; stat -c %u /f"
+    script = "f=/etc/f; touch $f; ! chown 5 $f || exit; sudo chown 5 $f a.txt; stat -c %u $f"
     assert box.run(script, *image, "--sudo").ok() == "1000\n" and box.changes() == []
