@@ -190,6 +190,7 @@ endif()
 
 include(src/backend/vm/vm.cmake)
 include(src/gitproxy/gitproxy.cmake)
+include(src/guest/agent.cmake)
 include(src/screen/screen.cmake)
 include(src/serve/serve.cmake)
 include(src/ui/ui.cmake)

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/network_summary.h"
+#include "plan/devcontainer_plan.h"
 #include "plan/path_access.h"
 #include "protocol/git_wire.h"
 #include "sys/landlock.h"
@@ -75,8 +76,40 @@ PlanSection describe_process(const plan::Plan& plan) {
   return section;
 }
 
-PlanSection describe_agent(const plan::HomePlan& home) {
+PlanSection describe_devcontainer(const plan::Plan& plan) {
+  PlanSection section{"Dev container"};
+  if (!plan.devcontainer) return section;
+  const plan::DevcontainerPlan& planned = *plan.devcontainer;
+  const policy::Devcontainer& source = *planned.source;
+  section.add("file", source.path + (source.is_trusted ? "  (trusted)" : "  (not trusted)"));
+  if (source.makes_image) {
+    const std::string note = planned.has_image ? "" : "  (at the first start)";
+    section.add(source.build ? "build" : "pull", (source.build ? source.build->dockerfile : source.image) + note);
+    for (const policy::Feature& feature : source.features) section.add("feature", feature.id);
+  }
+  if (!planned.settings.user().empty()) section.add("user", planned.settings.user());
+  if (const std::vector<std::string> names = planned.settings.variable_names(); !names.empty())
+    section.add("variables", join_strings(names, " "));
+  if (!planned.link.empty())
+    section.add("link", fmt::format("{} to {}", planned.link, source.link_target));
+  for (const policy::Publication& each : plan.network.published) {
+    if (each.may_move) section.add("port", fmt::format("{} at {}, if that is free", each.port, each.host_port));
+  }
+  for (const plan::PlannedStep& step : planned.steps) {
+    for (const policy::LifecycleCommand& command : step.commands)
+      section.add("runs", fmt::format("{}: {}", policy::name_of(step.stage), command.text));
+  }
+  for (const std::string& each : planned.settings.ignored) section.add("ignored", each);
+  return section;
+}
+
+PlanSection describe_agent(const plan::Plan& plan) {
+  const plan::HomePlan& home = plan.home_contents;
   PlanSection section{"Agent (what you have of these, without credentials)"};
+  for (const plan::ProgramPlan& each : plan.brought_programs) {
+    section.add("program", fmt::format("{}  (read-only{})", each.path,
+                                       each.is_helper ? "; unless the image has one" : ""));
+  }
   for (const plan::Import& each : home.imports) section.add("copied", each.source);
   for (const policy::ImportedSettings& each : home.settings)
     section.add("merged", "~/" + each.path);
@@ -165,8 +198,9 @@ std::string summarise_access(const policy::NetworkAccess& access) {
 
 std::vector<PlanSection> sections_of(const plan::Plan& plan) {
   std::vector<PlanSection> sections = {describe_sandbox(plan),
-                                       describe_files(plan),
-                                       describe_agent(plan.home_contents),
+                                       describe_devcontainer(plan),
+ describe_files(plan),
+                                       describe_agent(plan),
                                        describe_process(plan),
                                        {"Network", describe_network(plan.network)},
                                        describe_git(plan.git),

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/agent_view.h"
 #include "plan/environment.h"
 #include "plan/fit.h"
 #include "plan/host/facts.h"
@@ -309,6 +310,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   check_view_fits(plan);
   announce_backend(plan);
   plan_environment(policy, facts, workload_user, plan);
+  put_agent_on_path(plan);
   plan_filter(policy, facts, plan);
   // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
   if (traits.is_remote()) {

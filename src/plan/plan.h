@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,7 @@
 
 namespace cordon::plan {
 
+struct DevcontainerPlan;
 struct Facts;
 
 inline constexpr const char* kOwnDirectory = "/run/cordon";
@@ -183,6 +185,13 @@ struct ImagePlan {
   std::vector<std::string> trust_directories;  // where a run may put links to its trust stores
 };
 
+// One of the host's programs that an image gets.
+struct ProgramPlan {
+  std::string name;
+  std::string path;        // on the host
+  bool is_helper = false;  // it comes last on PATH, and the agent first
+};
+
 struct VmPlan {
   std::string accelerator;
   std::string reason;  // why that accelerator was chosen
@@ -278,6 +287,8 @@ struct Plan {
   std::string shared_home;  // the name of the home, if --home gives one
   HomePlan home_contents;
   std::string profile;          // its name, if there is one
+  std::vector<ProgramPlan> brought_programs;
+  std::shared_ptr<const DevcontainerPlan> devcontainer;
   std::string hooks_directory;  // inside; empty if the agent has no hooks
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;

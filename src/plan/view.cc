@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/agent_view.h"
 #include "plan/desktop_view.h"
+#include "plan/devcontainer_plan.h"
 #include "plan/git_files.h"
 #include "plan/git_objects.h"
 #include "plan/home_view.h"
@@ -57,6 +59,8 @@ class ViewBuilder : MountTree {
     add_desktop(policy_, facts_, *this);
     add_home_alias(policy_, facts_, *this);
     make_parent_read_only(facts_, *this);
+    add_agent_programs(policy_, facts_, *this);
+    plan_devcontainer(policy_, facts_, *this);
     finish();
   }
 

@@ -4,9 +4,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/devcontainer_plan.h"
 #include "plan/host/hidden.h"
 #include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
+#include "protocol/agent_paths.h"
 
 namespace cordon::plan {
 namespace {
@@ -54,7 +56,15 @@ Explanation explain_path(const std::string& text, const policy::Policy& policy, 
             fmt::format("the link {} is not in the sandbox; ask about {}, which it leads to",
                         link.path, path.path)};
   }
+  const auto brings_it = [&](const Mount& mount) {
+    return mount.kind == Mount::Kind::host && is_within(mount.target, protocol::agent::kTop) &&
+           is_within(path.path, mount.source);
+  };
   PathAccess found = access_to(path.path, plan);
+  if (const auto mount = std::ranges::find_if(plan.mounts, brings_it); mount != plan.mounts.end() && !found.shows_host) {
+    return {path.path, true, "read",
+            fmt::format("the agent needs it, so it is read-only at {}", rebase_path(path.path, mount->source, mount->target))};
+  }
   // A hidden path outside all mounts has no mask in the plan, so the patterns are matched again.
   const HidePlaces places{place.workspace.path,
                           place.current_directory,
@@ -90,6 +100,35 @@ Explanation explain_path(const std::string& text, const policy::Policy& policy, 
     const policy::Denial denial{"", S_ISSOCK(mode) ? "--socket" : option, path.path};
     if (Ceiling(policy.ceiling, place).admits(denial)) explanation.remedy = denial.remedy();
   }
+  return explanation;
+}
+
+// A path under the dev container's link is the project's. One that it would mount is not shown.
+Explanation explain_path_in_container(const std::string& text, const policy::Policy& policy,
+                                      const Place& place, const Plan& plan) {
+  const DevcontainerPlan& container = *plan.devcontainer;
+  const policy::Devcontainer& source = *container.source;
+  const std::string path =
+      normalize(absolute_path(text, place.current_directory, place.caller.home.path));
+  if (!container.link.empty() && is_within(path, container.link)) {
+    Explanation explanation =
+        explain_path(rebase_path(path, container.link, source.link_target), policy, place, plan);
+    explanation.reason += fmt::format("; {} is a link to it", container.link);
+    if (explanation.rule.empty()) {
+      explanation.rule = "workspaceFolder";
+      explanation.origin = source.path;
+    }
+    return explanation;
+  }
+  Explanation explanation = explain_path(text, policy, place, plan);
+  policy::ContainerVariables variables = source.variables;
+  variables.local["HOME"] = place.caller.home.path;
+  const auto holds_it = [&](const std::string& bind) {
+    const std::string top = variables.expand(bind);
+    return top.starts_with('/') && is_within(path, normalize(top));
+  };
+  if (!explanation.is_allowed() && std::ranges::any_of(container.settings.binds, holds_it))
+    explanation.reason += fmt::format("; the mount of it in {} is ignored", source.path);
   return explanation;
 }
 
@@ -193,6 +232,7 @@ Explanation explain_subject(const std::string& text, const policy::Policy& polic
   const std::string first = text.substr(0, text.find('/'));
   const bool is_path = text.find_first_of("/.~") == 0 || try_stat(kCurrentDirectory, first) ||
                        (first != text && first.find_first_of(".: ") == std::string::npos);
+  if (is_path && plan.devcontainer) return explain_path_in_container(text, policy, place, plan);
   return is_path ? explain_path(text, policy, place, plan)
                  : explain_host(text, policy, place, plan);
 }

@@ -42,6 +42,7 @@ struct ImportedSettings {
 
 struct AgentPolicy {
   std::string command;               // what `cordon PROFILE` runs; empty for the profile's name
+  std::vector<std::string> helpers;  // programs that it gets in an image that lacks them
   std::vector<std::string> imports;  // relative to the home; the last component may be a glob
   std::vector<HomeFile> settings;
   std::vector<Relocation> relocations;

@@ -37,6 +37,7 @@ struct Publication {
   std::optional<Address> address;  // none: the host's loopback
   uint16_t host_port = 0;          // 0: any free one
   uint16_t port = 0;
+  bool may_move = false;  // if `host_port` is taken, any free one will do
 
   [[nodiscard]] bool is_automatic() const { return host_port == 0; }
   [[nodiscard]] std::string host_port_text() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -61,6 +62,7 @@ struct StepMount {
   bool is_directory = true;
 };
 
+struct Devcontainer;
 struct Setting;
 
 // One option as it was given, or one value of a key in a file.
@@ -88,6 +90,9 @@ struct Policy {
   // Set for a build step, whose sandbox shows the image and these mounts, and nothing else.
   std::optional<std::vector<StepMount>> step_mounts;
   bool trace = false;
+  bool uses_devcontainer = false;
+  std::string devcontainer_file;                     // empty: the one in the usual place
+  std::shared_ptr<const Devcontainer> devcontainer;  // read once all layers are known
 
   std::optional<std::string> workspace;
   WorkspaceMode mode = WorkspaceMode::staged;

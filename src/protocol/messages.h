@@ -129,6 +129,7 @@ struct Spawn {
   // When the command exits, all other processes are killed and the guest exits.
   bool ends_sandbox = false;
   bool is_traced = false;
+  bool keeps_output = false;  // its streams outlast it, for the processes that it leaves running
   bool brings_terminal = false;  // the last two descriptors are the pty master and slave
   uint8_t more_descriptors = 0;  // extra descriptors sent along, which become fd 3 and up
   std::vector<ArgumentPipe> pipes;
@@ -136,7 +137,7 @@ struct Spawn {
     return std::tie(self.command, self.arguments, self.environment, self.directory, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
-                    self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
+                    self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced, self.keeps_output,
                     self.brings_terminal, self.more_descriptors, self.pipes);
   }
 };

@@ -5,9 +5,9 @@
 
 namespace cordon::state {
 
-// The trust applies only to this exact policy content, in this workspace.
-void grant_trust(const plan::Place& place, const std::string& content);
-// Returns whether the workspace was trusted.
-bool revoke_trust(const plan::Place& place);
+// The trust applies only to this exact content. See plan::trust_record for `subject`.
+void grant_trust(const plan::Place& place, const std::string& subject, const std::string& content);
+// Returns whether it was trusted.
+bool revoke_trust(const plan::Place& place, const std::string& subject);
 
 }  // namespace cordon::state

@@ -146,6 +146,7 @@ void ControlServer::handle(ControlClient& client, message::Spawn request) {
   } catch (const Error& error) {
     return refuse_command(client, error.what());
   }
+  has_attached_ |= request.has_terminal;
   commands_.spawn(std::move(request), std::move(descriptors),
                   protocol::LiveCommand::Kind::attached);
 }
@@ -163,7 +164,7 @@ void ControlServer::attach(ControlClient& client, const control_request::Attach&
                           "the sandbox has no terminal to attach to, as only `run --detach` and "
                           "an interactive agent have one; `cordon exec` opens a shell in it");
   }
-  client.is_viewer = true;
+  client.is_viewer = has_attached_ = true;
   terminal_->attach(client.command, *client.channel, request);
 }
 

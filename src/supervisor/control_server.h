@@ -42,6 +42,8 @@ class ControlServer {
 
   // The shortest grace period among the stop requests since the last call, if there were any.
   std::optional<std::chrono::milliseconds> take_stop() { return std::exchange(stop_, {}); }
+  // Whether a user has joined the shared terminal, or opened one, since the last call.
+  bool take_attach() { return std::exchange(has_attached_, false); }
   [[nodiscard]] bool has_stop() const { return stop_.has_value(); }
   [[nodiscard]] bool has_clients() const { return !clients_.empty(); }
   [[nodiscard]] bool had_client() const { return welcome_.command != 0; }
@@ -87,6 +89,7 @@ class ControlServer {
   SharedTerminal* terminal_ = nullptr;
   bool is_frozen_by_request_ = false;
   bool is_frozen_ = false;
+  bool has_attached_ = false;
   Fd listener_;
   int64_t started_;
   bool is_out_of_descriptors_ = false;

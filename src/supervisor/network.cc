@@ -125,7 +125,7 @@ std::vector<std::string> Network::port_notices() const {
   std::vector<std::string> notices;
   for (size_t index = 0; index < plan_->network.published.size(); ++index) {
     const protocol::PublishedPort& each = published_.at(index);
-    if (plan_->network.published[index].is_automatic())
+    if (plan_->network.published[index].host_port != each.host_port)
       notices.push_back(fmt::format("port {} is published at {}", each.port, each.url()));
   }
   return notices;

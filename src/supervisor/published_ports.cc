@@ -14,6 +14,7 @@ std::string host_side_of(const policy::Publication& publication, uint16_t host_p
 
 // Browsers try either loopback address for "localhost", so both must have the same port. A host may
 // lack one of them.
+// NOLINTNEXTLINE(misc-no-recursion): at most once
 PortListeners listen_for(const policy::Publication& publication) {
   constexpr int kMaxAttempts = 32;
   const std::vector<Address> addresses =
@@ -40,6 +41,7 @@ PortListeners listen_for(const policy::Publication& publication) {
       return {{publication.port, endpoint.port, host_side_of(publication, endpoint.port)},
               std::move(sockets)};
     }
+    if (publication.may_move) return listen_for({publication.address, 0, publication.port});
     if (publication.is_automatic() && error == EADDRINUSE && attempt < kMaxAttempts) continue;
     throw Error(
         fmt::format("--publish: cannot listen at {0}: {1}; choose another with "

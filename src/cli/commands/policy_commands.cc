@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/schema.h"
+#include "plan/layers/devcontainer_file.h"
 #include "plan/layers/starter_policy.h"
 #include "policy/policy_file.h"
 #include "policy/settings.h"
@@ -23,6 +24,20 @@ plan::Place parse_for_workspace(Parser& parser, const Arguments& arguments) {
                 [&](const std::string& path) { workspace = path; });
   parser.parse(arguments, 0);
   return plan::find_place(workspace);
+}
+
+void print_grants(const plan::ProjectPolicy& project) {
+  // Compare with the strictest policy so that limits are listed too: they may loosen the user's own
+  // settings.
+  const policy::Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
+  for (const policy::Assignment& each :
+       policy::parse_policy_file(project.content, project.path).assignments) {
+    if (plan::needs_no_trust(each, strict)) continue;
+    print(printable(each.setting->is_switch()
+                        ? each.text()
+                        : fmt::format("--{} {}", each.option(), shell_word(each.value))) +
+          (policy::runs_on_host(each) ? "   (runs on the host, outside the sandbox)\n" : "\n"));
+  }
 }
 
 }  // namespace
@@ -52,9 +67,11 @@ int init_command(const Arguments& arguments) {
   if (try_stat(kCurrentDirectory, path))
     fail("{} exists already; --force replaces it, and --print shows the new one", path);
   create_file(kCurrentDirectory, path, text, 0666);
-  state::grant_trust(place, text);
+  state::grant_trust(place, place.workspace.path, text);
   print_notice(fmt::format(
       "wrote {}, and trusted it as it is now; `cordon explain` shows what it allows", path));
+  if (!plan::find_devcontainer_files(place.workspace.path).empty())
+    print_notice("the project has a dev container; to run in it, uncomment `devcontainer` there, or give --devcontainer");
   return 0;
 }
 
@@ -63,37 +80,48 @@ int trust_command(const Arguments& arguments) {
   bool yes = false;
   Parser parser(
       "trust [OPTIONS]",
-      "Lets the project's cordon.toml widen access, for as long as its content stays the same.\n"
-      "It lists what that grants.",
+      "Lets the project's cordon.toml and devcontainer.json widen access, for as long as their\n"
+      "content stays the same. It lists what that grants.",
       "trust");
   parser.flag("revoke", "take the trust back", revokes);
   parser.flag("yes", "do not ask", yes);
   const plan::Place place = parse_for_workspace(parser, arguments);
+  const std::vector<std::string> containers = plan::find_devcontainer_files(place.workspace.path);
   if (revokes) {
-    print_notice(state::revoke_trust(place) ? "the project's cordon.toml can only narrow access now"
-                                            : "it was not trusted");
+    bool was_trusted = state::revoke_trust(place, place.workspace.path);
+    for (const std::string& path : containers) was_trusted |= state::revoke_trust(place, path);
+    print_notice(was_trusted ? "the project's files can only narrow access now" : "it was not trusted");
     return 0;
   }
   const std::optional<plan::ProjectPolicy> project = plan::find_project_policy(place);
-  if (!project)
+  if (!project && containers.empty())
     fail("{} has no {}; `cordon init` writes one", place.workspace.path, plan::kProjectPolicyName);
-  // Compare with the strictest policy so that limits are listed too: they may loosen the user's own
-  // settings.
-  const policy::Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
-  for (const policy::Assignment& each :
-       policy::parse_policy_file(project->content, project->path).assignments) {
-    if (plan::needs_no_trust(each, strict)) continue;
-    print(printable(each.setting->is_switch()
-                        ? each.text()
-                        : fmt::format("--{} {}", each.option(), shell_word(each.value))) +
-          (policy::runs_on_host(each) ? "   (runs on the host, outside the sandbox)\n" : "\n"));
+  const auto offer = [&](const std::string& path, const std::string& subject, const std::string& content) {
+    if (!yes && can_ask() && ask(printable(fmt::format("trust {}? [y/n]", path)), "yn") != 'y') return false;
+    flush_output();
+    state::grant_trust(place, subject, content);
+    print_notice(fmt::format("trusted {} as it is now", path));
+    return true;
+  };
+  bool is_accepted = true;
+  if (project) {
+    print_grants(*project);
+    is_accepted = offer(project->path, place.workspace.path, project->content);
   }
-  if (!yes && can_ask() && ask(fmt::format("trust {}? [y/n]", project->path), "yn") != 'y')
-    return protocol::kExitNegative;
-  flush_output();
-  state::grant_trust(place, project->content);
-  print_notice(fmt::format("trusted {} as it is now", project->path));
-  return 0;
+  for (const std::string& path : containers) {
+    std::optional<plan::ProjectDevcontainer> container;
+    try {
+      container = plan::read_devcontainer(path, place);
+    } catch (const Error& error) {
+      if (!project && containers.size() == 1) throw;
+      print_notice(fmt::format("not trusted: {}", error.what()));
+      continue;
+    }
+    print(printable(fmt::format("with --devcontainer, {} grants:", relative_to(path, place.workspace.path))) + "\n");
+    for (const std::string& grant : plan::grants_of(*container)) print("  " + printable(grant) + "\n");
+    is_accepted &= offer(path, path, container->content);
+  }
+  return is_accepted ? 0 : protocol::kExitNegative;
 }
 
 int why_command(const Arguments& arguments) {
@@ -109,7 +137,7 @@ int why_command(const Arguments& arguments) {
   const Arguments operands = parser.parse(arguments, 2).before;
   if (operands.empty() || operands.front().empty())
     fail("name a path or a host, as in `cordon why .env` or `cordon why example.com`");
-  const runtime::RunRequest& request = options.load();
+  const runtime::RunRequest& request = options.preview();
   for (const std::string& notice : request.policy.notices) print_notice(notice);
   const plan::Explanation explanation =
       plan::explain_subject(join_strings(operands, " "), request.policy, request.place.value(),

@@ -291,7 +291,7 @@ int explain_command(const Arguments& arguments) {
   parser.option("detach", nullptr, "has no effect here", [](const std::string&) {});
   parser.flag("json", "print it as JSON", json);
   parser.parse_until_command(arguments);
-  const plan::Plan plan = runtime::explain_sandbox(options.load());
+  const plan::Plan plan = runtime::explain_sandbox(options.preview());
   print(json ? plan_json(plan) : describe_plan(plan));
   return 0;
 }

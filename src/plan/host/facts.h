@@ -7,6 +7,7 @@
 
 #include "plan/backend_spec.h"
 #include "plan/home_plan.h"
+#include "plan/host/agent_facts.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/host/desktop_facts.h"
 #include "plan/host/git_directories.h"
@@ -18,6 +19,7 @@
 #include "plan/host/place.h"
 #include "plan/host/toolchains.h"
 #include "plan/plan.h"
+#include "policy/devcontainer.h"
 #include "policy/policy.h"
 #include "protocol/remote_messages.h"
 #include "sys/subordinate_ids.h"
@@ -84,6 +86,9 @@ struct Facts {
   // Where the user's own logins and unscreened settings are.
   std::vector<std::string> own_logins;
   Toolchains toolchains;
+  // These two are added with `image`. The settings are its label's, and then the dev container's.
+  AgentFacts agent;
+  policy::ContainerSettings container_settings;
   GitFacts git;
   std::optional<OutsideRepository> repository;
   ObjectStores objects;

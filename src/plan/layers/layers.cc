@@ -11,6 +11,7 @@
 #include "plan/host/variable_files.h"
 #include "plan/layers/agent_settings.h"
 #include "plan/layers/ceiling.h"
+#include "plan/layers/devcontainer_layer.h"
 #include "plan/layers/endpoints.h"
 #include "plan/layers/project_policy.h"
 #include "plan/layers/registry_secrets.h"
@@ -150,6 +151,7 @@ class Stack {
     complete_secrets();
     endpoints.check_secrets(policy_);
     add_registry_secrets(ceiling, place_, policy_);
+    add_devcontainer(ceiling, place_, sources_.whole.has_value(), policy_, forbidden_);
     if (!forbidden_.empty())
       policy_.notices.push_back(
           fmt::format("left out, as {} forbids it: {}", kCeilingFile, listed(forbidden_)));

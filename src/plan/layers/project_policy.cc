@@ -11,8 +11,6 @@
 namespace cordon::plan {
 namespace {
 
-std::string record_of(std::string_view directory) { return sha256_hex(directory); }
-
 ProjectPolicy read_policy(const std::string& path, const Place& place) {
   const ResolvedPath file = resolve_path(path);
   check_no_symlink_escape(kProjectPolicyName, file, place);
@@ -20,12 +18,7 @@ ProjectPolicy read_policy(const std::string& path, const Place& place) {
       file.status.st_size > off_t{kMaxPolicySize})
     fail("{} is not a readable file of at most 4 MiB", path);
   ProjectPolicy policy{path, read_file(kCurrentDirectory, file.path)};
-  const std::string record =
-      join(join(place.state_directory.path, kTrustDirectory), record_of(parent_of(path)));
-  if (const std::optional<std::string> hash = try_read_link(kCurrentDirectory, record)) {
-    policy.trust = *hash == sha256_hex(policy.content) ? ProjectPolicy::Trust::given
-                                                       : ProjectPolicy::Trust::outdated;
-  }
+  policy.trust = find_trust(std::string(parent_of(path)), policy.content, place);
   return policy;
 }
 
@@ -61,6 +54,16 @@ bool needs_no_trust(const policy::Assignment& assignment, const policy::Policy& 
          std::ranges::count(names, "**") <= 1;
 }
 
-std::string trust_record(const Place& place) { return record_of(place.workspace.path); }
+std::string trust_record(const std::string& subject) {
+  return join(kTrustDirectory, sha256_hex(subject));
+}
+
+ProjectPolicy::Trust find_trust(const std::string& subject, const std::string& content,
+                                const Place& place) {
+  const std::optional<std::string> hash =
+      try_read_link(kCurrentDirectory, join(place.state_directory.path, trust_record(subject)));
+  if (!hash) return ProjectPolicy::Trust::none;
+  return *hash == sha256_hex(content) ? ProjectPolicy::Trust::given : ProjectPolicy::Trust::outdated;
+}
 
 }  // namespace cordon::plan

@@ -32,7 +32,10 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place);
 // Whether an untrusted file may make this assignment on top of `base`.
 bool needs_no_trust(const policy::Assignment& assignment, const policy::Policy& base);
 
-// The name of the symlink in kTrustDirectory for the workspace's cordon.toml.
-std::string trust_record(const Place& place);
+// The symlink for `subject`, relative to the state directory. The subject of a cordon.toml is its
+// directory, and that of a devcontainer.json is its path.
+std::string trust_record(const std::string& subject);
+ProjectPolicy::Trust find_trust(const std::string& subject, const std::string& content,
+                                const Place& place);
 
 }  // namespace cordon::plan

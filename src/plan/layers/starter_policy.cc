@@ -5,6 +5,7 @@
 #include "base/glob.h"
 #include "base/text.h"
 #include "plan/host/project_tools.h"
+#include "plan/layers/devcontainer_file.h"
 #include "policy/settings.h"
 
 namespace cordon::plan {
@@ -18,6 +19,8 @@ std::vector<policy::PolicyLine> starter_lines(const std::string& workspace) {
         {policy::assignment_of(option, std::string(value)), std::move(remark), is_active});
   };
 
+  if (!find_devcontainer_files(workspace).empty())
+    add("devcontainer", "true", "run in the project's dev container", false);
   const bool is_directory = names.contains(".env/") && !names.contains(".env");
   add("hide", ".env",
       is_directory ? "a directory here, so it is shown" : "a bare name matches at any depth",

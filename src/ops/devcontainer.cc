@@ -1,0 +1,58 @@
+#include "ops/devcontainer.h"
+
+#include <algorithm>
+
+#include "ops/devcontainer_features.h"
+#include "ops/images.h"
+#include "policy/devcontainer.h"
+#include "sys/debug_log.h"
+
+namespace cordon::ops {
+namespace {
+
+policy::ImageName make_base_image(const policy::Devcontainer& container, BuildRequest request,
+                                  const image::ImageStore& store) {
+  if (!container.build) {
+    policy::ImageName name(container.image);
+    if (store.try_find(name)) return name;
+    confirm_devcontainer_pull(request, name.text());
+    pull_image(name, {}, false);
+    return name;
+  }
+  if (!container.features.empty()) request.name = policy::ImageName(request.name.text() + "-base");
+  request.context = container.build->context;
+  request.dockerfile = container.build->dockerfile;
+  request.arguments = container.build->arguments;
+  request.target = container.build->target;
+  build_image(request);
+  return request.name;
+}
+
+// Each edit of the recipe gives a new tag. One that a sandbox still uses stays.
+void remove_older_builds(const policy::ImageName& current, const image::ImageStore& store) {
+  const std::string repository = current.text().substr(0, current.text().rfind(':') + 1);
+  for (const image::StoredImage& image : store.list()) {
+    for (const std::string& name : image.names) {
+      if (!name.starts_with(repository) || name == current.text()) continue;
+      try {
+        remove_image(policy::ImageName(name), false);
+      } catch (const Error& error) {
+        debug("an older build stays: {}", error.what());
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void prepare_devcontainer(BuildRequest request) {
+  const policy::Devcontainer& container = *request.policy.devcontainer;
+  const image::ImageStore store(request.place.state_directory.path);
+  if (!container.makes_image || (!container.starts_afresh && store.try_find(request.name))) return;
+  if (container.is_trusted) request.confirm_pull = [](const auto& /*images*/) { return true; };
+  const policy::ImageName base = make_base_image(container, request, store);
+  if (!container.features.empty()) install_features(container, base, request);
+  if (container.build || !container.features.empty()) remove_older_builds(request.name, store);
+}
+
+}  // namespace cordon::ops
