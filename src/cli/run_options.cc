@@ -5,8 +5,11 @@
 
 #include <csignal>
 
+#include "cli/build_progress.h"
 #include "cli/interactive.h"
 #include "cli/output.h"
+#include "ops/devcontainer.h"
+#include "policy/devcontainer.h"
 #include "policy/settings.h"
 #include "runtime/image_choice.h"
 #include "state/kept_options.h"
@@ -21,6 +24,7 @@ void RunOptions::add_choice_of_sandbox(Parser& parser) {
   parser.flag("rm", "start a separate sandbox, and discard it at exit", request.discarded);
   parser.flag("no-image", "use the host's programs instead of the sandbox's current image",
               leaves_image_);
+  parser.flag("rebuild", "build the dev container again, and repeat its first commands", rebuilds_);
 }
 
 void RunOptions::add_policy(Parser& parser) {
@@ -51,7 +55,7 @@ void RunOptions::add_all(Parser& parser) {
   add_confirmation_and_progress(parser, request);
 }
 
-runtime::RunRequest& RunOptions::load() {
+runtime::RunRequest& RunOptions::preview() {
   plan::LayeredPolicy layered = request.separate || request.discarded
                                     ? plan::load_policy(sources_)
                                     : state::load_policy_of(request.name, sources_, print_notice);
@@ -67,14 +71,30 @@ runtime::RunRequest& RunOptions::load() {
   return request;
 }
 
+runtime::RunRequest& RunOptions::load() {
+  std::shared_ptr<const policy::Devcontainer>& container = preview().policy.devcontainer;
+  if (rebuilds_ && !container) fail("--rebuild needs --devcontainer");
+  if (!container) return request;
+  if (rebuilds_) {
+    policy::Devcontainer fresh = *container;
+    fresh.starts_afresh = true;
+    container = std::make_shared<const policy::Devcontainer>(std::move(fresh));
+  }
+  ops::BuildRequest build{.name = request.policy.image.value(), .policy = request.policy, .place = request.place.value()};
+  show_build_progress(build, request.is_confirmed);
+  ops::prepare_devcontainer(std::move(build));
+  return request;
+}
+
 void add_confirmation_and_progress(Parser& parser, runtime::RunRequest& request) {
   const auto show = [](const std::string& expense) { print_error("this creates " + expense); };
   request.confirm = [show](const std::string& expense) {
     show(expense);
     return can_ask() && ask("it costs money; go on? [y/n]", "yn") == 'y';
   };
-  parser.option("yes", nullptr, "create a machine that costs money without asking",
+  parser.option("yes", nullptr, "create a machine that costs money, or pull an image, without asking",
                 [&request, show](const std::string&) {
+                  request.is_confirmed = true;
                   request.confirm = [show](const std::string& expense) {
                     show(expense);
                     return true;

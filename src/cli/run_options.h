@@ -17,6 +17,8 @@ class RunOptions {
 
   // Loads the policy files into `request`. Throws if one is invalid; the other fields of `request`
   // stay usable.
+  runtime::RunRequest& preview();
+  // The same for a start, which also pulls or builds a dev container's image.
   runtime::RunRequest& load();
 
   plan::PolicySources& sources() { return sources_; }
@@ -26,6 +28,7 @@ class RunOptions {
  private:
   plan::PolicySources sources_;
   bool leaves_image_ = false;
+  bool rebuilds_ = false;
 };
 
 // Adds --yes, and sets the request's callbacks that confirm costs and show transfer progress.

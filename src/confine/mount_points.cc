@@ -22,6 +22,21 @@ std::string displaced_name(const std::string& name, int number) {
                      number > 1 ? std::to_string(number) : "");
 }
 
+// An overlay cannot rename a directory of a lower layer, so that is moved entry by entry.
+// NOLINTNEXTLINE(misc-no-recursion): check_depth bounds it
+void move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name, int depth = 0) {
+  if (renameat(from.get(), name.c_str(), to.get(), new_name.c_str()) == 0) return;
+  if (errno != EXDEV) fail_errno("move {} aside", name);
+  check_depth(depth, name);
+  const Fd source = open_beneath(from, name, kOpenDirectory);
+  make_directory(to, new_name, stat_of(source).st_mode & ALLPERMS);
+  set_owner(to, new_name, owner_of(stat_of(source)));
+  const Fd target = open_beneath(to, new_name, O_PATH);
+  for (const DirectoryEntry& entry : list_directory(source))
+    move_entry(source, entry.name, target, entry.name, depth + 1);
+  check(unlinkat(from.get(), name.c_str(), AT_REMOVEDIR), "move {} aside", name);
+}
+
 }  // namespace
 
 void move_aside(FdRef directory, const std::string& name) {
@@ -30,10 +45,7 @@ void move_aside(FdRef directory, const std::string& name) {
     return remove_tree(directory, name);
   for (int number = 1;; ++number) {
     const std::string aside = displaced_name(name, number);
-    if (stat_entry(directory, aside)) continue;
-    check(renameat(directory.get(), name.c_str(), directory.get(), aside.c_str()), "move {} aside",
-          name);
-    return;
+    if (!stat_entry(directory, aside)) return move_entry(directory, name, directory, aside);
   }
 }
 

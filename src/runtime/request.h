@@ -36,6 +36,7 @@ struct RunRequest {
   std::optional<std::string> options;  // encoded, and stored for a later `cordon move`
   // Shows what will cost money, and returns whether the user agrees. If unset, the answer is no.
   std::function<bool(const std::string& expense)> confirm;
+  bool is_confirmed = false;  // --yes
   decltype(backend::ProgressReporter::progress) progress;
 };
 

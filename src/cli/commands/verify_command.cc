@@ -89,7 +89,8 @@ int verify_command(const Arguments& arguments) {
   parser.flag("all", "one table of every backend that runs here, with its cost", all);
   parser.flag("json", "print the results as JSON", json);
   const Arguments groups = parser.parse(arguments, SIZE_MAX).before;
-  const policy::Policy& policy = options.load().policy;
+  policy::Policy& policy = options.load().policy;
+  policy.devcontainer.reset();  // its commands are for the project, and not for the decoys
   for (const std::string& notice : policy.notices) print_notice(notice);
   if (all) {
     if (std::ranges::any_of(policy.assignments, [](const policy::Assignment& each) {

@@ -103,7 +103,7 @@ ProjectDevcontainer read_devcontainer(const std::string& path, const Place& plac
 
 std::vector<std::string> grants_of(const ProjectDevcontainer& project) {
   const policy::DevcontainerFile& file = project.file;
-  std::vector<std::string> grants;
+  std::vector<std::string> grants = {"--sudo"};
   for (const policy::ForwardedPort& each : file.settings.ports)
     grants.push_back(fmt::format("--publish {}:{}", each.host_port, each.port));
   for (const std::string& name : file.local_variables)

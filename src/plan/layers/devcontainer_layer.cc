@@ -69,6 +69,7 @@ class DevcontainerLayer {
     if (!is_whole) choose_image();
     result_.makes_image = policy_.image && policy_.image->text() == policy::ImageName(image_name()).text();
     publish_ports();
+    grant_sudo();
     warn_of_withheld();
     std::ranges::copy(project_.files, std::back_inserter(policy_.files));
     policy_.devcontainer = std::make_shared<const policy::Devcontainer>(std::move(result_));
@@ -190,6 +191,20 @@ class DevcontainerLayer {
         published.back().may_move = true;
       }
     }
+  }
+
+  // A dev container's user expects it.
+  void grant_sudo() {
+    if (layer_of(policy_, {"sudo"}) > 0) return;
+    const policy::Assignment sudo = from_file("sudo", "true");
+    if (result_.is_trusted && ceiling_.admits(sudo)) policy_.assign(sudo);
+    const auto uses_it = [](const policy::LifecycleStep& step) {
+      return std::ranges::any_of(step.commands, [](const policy::LifecycleCommand& command) {
+        return command.text.find("sudo ") != std::string::npos;
+      });
+    };
+    if (!result_.is_trusted && std::ranges::any_of(result_.settings.steps, uses_it))
+      withheld_.emplace_back("sudo");
   }
 
   void warn_of_withheld() {
