@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/explain.h"
 #include "cli/network_summary.h"
+#include "plan/devcontainer_plan.h"
 #include "plan/path_access.h"
 #include "policy/placeholder.h"
 #include "policy/settings.h"
@@ -159,7 +160,33 @@ Json git_of(const plan::GitPlan& git) {
   return {{"remotes", remotes}, {"sign", git.proxy.signs}, {"left_out", git.keys_left_out}};
 }
 
-Json agent_of(const plan::HomePlan& home) {
+Json devcontainer_of(const plan::DevcontainerPlan* planned) {
+  if (planned == nullptr) return {};
+  const policy::Devcontainer& source = *planned->source;
+  Json features = Json::array();
+  for (const policy::Feature& feature : source.features) features.push_back(feature.id);
+  Json commands = Json::array();
+  for (const plan::PlannedStep& step : planned->steps) {
+    for (const policy::LifecycleCommand& command : step.commands)
+      commands.push_back({{"key", policy::name_of(step.stage)}, {"command", command.text}});
+  }
+  return {{"file", source.path},
+          {"trusted", source.is_trusted},
+          {"dockerfile", source.build ? Json(source.build->dockerfile) : Json()},
+          {"features", features},
+          {"has_image", planned->has_image},
+          {"user", planned->settings.user()},
+          {"variables", planned->settings.variable_names()},
+          {"link", planned->link},
+          {"commands", commands},
+          {"ignored", planned->settings.ignored}};
+}
+
+Json agent_of(const plan::Plan& plan) {
+  const plan::HomePlan& home = plan.home_contents;
+  Json programs = Json::array();
+  for (const plan::ProgramPlan& each : plan.brought_programs)
+    programs.push_back({{"name", each.name}, {"path", each.path}, {"helper", each.is_helper}});
   Json imports = Json::array();
   Json settings = Json::array();
   Json login_files = Json::array();
@@ -167,7 +194,8 @@ Json agent_of(const plan::HomePlan& home) {
     imports.push_back({{"source", each.source}, {"target", "~/" + each.target}});
   for (const policy::ImportedSettings& each : home.settings) settings.push_back("~/" + each.path);
   for (const policy::HomeFile& each : home.login_files) login_files.push_back("~/" + each.path);
-  return {{"imports", imports},
+  return {{"programs", programs},
+          {"imports", imports},
           {"settings", settings},
           {"login", home.login.empty() ? Json() : Json(home.login)},
           {"login_files", login_files}};
@@ -348,7 +376,8 @@ std::string plan_json(const plan::Plan& plan) {
        {"environment", variables},
        {"network", network_of(plan.network)},
        {"git", git_of(plan.git)},
-       {"agent", agent_of(plan.home_contents)},
+       {"agent", agent_of(plan)},
+       {"devcontainer", devcontainer_of(plan.devcontainer.get())},
        {"limits", limits_of(plan.limits)},
        {"notices", plan.notices},
        {"caveats", plan.caveats}});

@@ -66,6 +66,16 @@ image::StoredImage add_image(const policy::ImageName& name, const ImageImport& h
   }
 }
 
+std::string need_skopeo() {
+  const std::optional<std::string> skopeo =
+      backend::find_engine("skopeo", plan::find_place(std::nullopt).workspace.path);
+  if (!skopeo)
+    fail(
+        "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
+        "writes");
+  return *skopeo;
+}
+
 // Runs skopeo with the draft as its working directory, because skopeo would take a colon in a path
 // for the start of a tag.
 void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
@@ -167,17 +177,27 @@ image::StoredImage import_image(const std::string& source, const policy::ImageNa
 
 image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& how,
                               bool shows_progress) {
-  const std::optional<std::string> skopeo =
-      backend::find_engine("skopeo", plan::find_place(std::nullopt).workspace.path);
-  if (!skopeo)
-    fail(
-        "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
-        "writes");
+  const std::string skopeo = need_skopeo();
   return add_image(name, how, "pull " + name.text(), [&](const std::string& draft) {
     run_skopeo(
-        {*skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
+        {skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
         draft, how.max_bytes, shows_progress);
     return open_file(kCurrentDirectory, join(draft, "layout"), kOpenDirectory);
+  });
+}
+
+// skopeo checks the digest, and names the archive by it.
+void pull_artifact(const policy::ImageName& reference, const policy::ImageName& name) {
+  const std::string skopeo = need_skopeo();
+  const ImageImport how;
+  add_image(name, how, "pull " + reference.text(), [&](const std::string& draft) {
+    run_skopeo({skopeo, "copy", "--remove-signatures", "docker://" + reference.text(), "dir:artifact"},
+               draft, how.max_bytes, false);
+    const Fd artifact = open_file(kCurrentDirectory, join(draft, "artifact"), kOpenDirectory);
+    const Json layers = Json::parse(read_file(artifact, "manifest.json"))["layers"];
+    if (layers.items().size() != 1) fail("it is not an artifact with one archive");
+    const std::string digest = layers.items().front().text("digest");
+    return open_beneath(artifact, digest.substr(digest.find(':') + 1), O_RDONLY);
   });
 }
 

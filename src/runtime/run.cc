@@ -226,6 +226,7 @@ class Run {
     for (const std::string& notice : network_.value().port_notices()) notify_(notice);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(*plan_, attempt.marks.tracked, supervisor, notify_);
+    supervisor.run_lifecycle(!on_ready_ && request_.sharing == Sharing::none);
     if (request_.sharing != Sharing::none) leave_terminal();
     if (plan_->staging.auto_applies && !request_.is_for_copy)
       auto_applier_.emplace(*plan_, selection_.state().path());

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "plan/host/beside.h"
+#include "runtime/container_facts.h"
 #include "runtime/image_facts.h"
 #include "state/authorities.h"
 #include "state/logs.h"
@@ -65,7 +66,7 @@ policy::SandboxName Selection::generated_name() const {
   return policy::SandboxName::after(place_.workspace.path, random_hex(3));
 }
 
-void Selection::gather(const policy::SandboxName& name, const state::Staging* existing) {
+void Selection::gather(const policy::SandboxName& name, const state::Staging* existing, bool is_preview) {
   const policy::Policy& policy = request_.policy;
   facts_ = plan::gather_facts(
       policy, place_,
@@ -77,9 +78,14 @@ void Selection::gather(const policy::SandboxName& name, const state::Staging* ex
     facts_.image = gather_image_facts(policy.image.value(), *request_.image, facts_);
   } else if (policy.image && !backends_.is_remote()) {
     const image::ImageStore store(place_.state_directory.path);
-    const image::StoredImage image = store.find(*policy.image);
-    image_hold_ = store.hold(image);
-    facts_.image = gather_image_facts(*policy.image, image, facts_);
+    // A plan is explained without building a dev container's image.
+    std::optional<image::StoredImage> image;
+    if (!is_preview || !policy.devcontainer || store.try_find(*policy.image)) {
+      image_hold_ = store.hold(image.emplace(store.find(*policy.image)));
+      facts_.image = gather_image_facts(*policy.image, *image, facts_);
+    }
+    if (policy.devcontainer) add_container_facts(policy, image ? &*image : nullptr, facts_);
+    facts_.agent = plan::gather_agent_facts(policy, facts_);
   }
   if (policy.network.effective_mode() != policy::NetworkMode::none)
     gather_roots(policy.network, hidden_cache(facts_, state_.has_value()), facts_);
@@ -99,7 +105,7 @@ plan::Plan Selection::preview() {
     check_belongs(*directory, place_);
     staging.emplace(*directory);
   }
-  gather(name, staging ? &*staging : nullptr);
+  gather(name, staging ? &*staging : nullptr, true);
   return backends_.plan(facts_, true);
 }
 
