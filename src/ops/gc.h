@@ -18,6 +18,7 @@ struct CollectRequest {
   std::chrono::milliseconds older_than = kKeptFor;
   bool unapplied_too = false;
   bool dry_run = false;
+  bool only_build_cache = false;
 };
 struct Collected {
   size_t containers = 0;  // and Pods
@@ -25,6 +26,7 @@ struct Collected {
   std::vector<std::string> sandboxes;
   std::vector<std::string> kept;  // old enough, but they hold changes or checkpoints
   size_t undo_records = 0;
+  size_t build_cache = 0;  // the keys of steps, and cache mounts
   size_t logs = 0;  // of sandboxes that were removed automatically
 };
 Collected collect_garbage(const CollectRequest& request, const workspace::Notify& notify);
