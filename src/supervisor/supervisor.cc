@@ -32,16 +32,17 @@ Supervisor::Supervisor(const Parts& parts)
                       channel_, commands_, parts.network, parts.follower) {
   if (is_debugging()) channel_.send(message::EnableLog());
   parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });
-  const auto alert = [this](const std::string& text) {
-    if (shared_ == nullptr) ring_terminal(text, parts_.notify);
-    control_server_.broadcast(reply::Alert{text});
-  };
   parts.network.open(parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_,
                      parts.log,
                      {[this](const protocol::Incident& each) {
                         control_server_.broadcast_once(with_git_hint(each));
                       },
-                      alert, parts.notify});
+                      [this](const std::string& text) { alert(text); }, parts.notify});
+}
+
+void Supervisor::alert(const std::string& text) {
+  if (shared_ == nullptr) ring_terminal(text, parts_.notify);
+  control_server_.broadcast(reply::Alert{text});
 }
 
 std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arguments,
@@ -96,6 +97,17 @@ const SharedTerminal& Supervisor::start_shared(std::vector<std::string> argument
   control_server_.share(*shared_);
   spawn_main(std::move(request), {});
   return *shared_;
+}
+
+void Supervisor::run_lifecycle(bool attaches) {
+  is_setting_up_ = true;
+  lifecycle_.start(attaches, [this](std::optional<Clock::time_point> deadline) {
+    const auto is_ending = [this] { return is_stopping_ || channel_.is_closed(); };
+    poll_once([&] { return is_ending() || lifecycle_.is_settled(); }, deadline);
+    return !is_ending();
+  });
+  is_setting_up_ = false;
+  if (is_stopping_) fail("the dev container's commands were interrupted; the next start runs them again");
 }
 
 void Supervisor::spawn_main(message::Spawn request, std::vector<Fd> passed) {
@@ -187,7 +199,7 @@ protocol::Incident Supervisor::with_git_hint(protocol::Incident incident) const 
 }
 
 void Supervisor::watch_signals(Poller& poller) {
-  if (!parts_.plan.is_detached && shared_ == nullptr) return;
+  if (!parts_.plan.is_detached && shared_ == nullptr && !is_setting_up_) return;
   poller.watch(parts_.signals.fd(), POLLIN, [this] {
     while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
       const int number = received->number;
@@ -201,6 +213,8 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
   Poller poller;
   if (const auto grace = control_server_.take_stop()) stop(*grace, "stop");
   escalate_stop();
+  if (control_server_.take_attach()) lifecycle_.attach();
+  lifecycle_.advance();
   // Gateway reports are handled before the guest's messages, so a denial precedes the exit it
   // caused.
   parts_.network.watch(poller);
@@ -258,6 +272,7 @@ void Supervisor::handle(const protocol::CommandEvent& event) {
   }
   if (control_server_.route(event)) return;
   if (internal_command_) internal_command_->handle(event);
+  lifecycle_.handle(event);
   if (session_) session_->handle(event);
 }
 

@@ -13,6 +13,7 @@
 #include "supervisor/control_server.h"
 #include "supervisor/follower.h"
 #include "supervisor/git_proxy.h"
+#include "supervisor/lifecycle.h"
 #include "supervisor/session.h"
 #include "supervisor/turn_tracker.h"
 #include "sys/memory.h"
@@ -50,6 +51,9 @@ class Supervisor {
   // The same on a shared terminal. It lasts as long as the supervisor.
   const SharedTerminal& start_shared(std::vector<std::string> arguments,
                                      const SharedTerminal::Options& options);
+  // Runs a dev container's commands for a start, and with `attaches` for an attach. Throws if the
+  // user interrupts them.
+  void run_lifecycle(bool attaches);
   // Serves until the main command is over or, without one, until the sandbox is stopped.
   protocol::Outcome supervise(protocol::Usage& usage);
   // Call once the guest has ended. Waits for active uploads, and closes the network.
@@ -70,6 +74,7 @@ class Supervisor {
   void handle(const message::GitCall& call) { git_proxy_.accept(call); }
   void handle(const message::Hook& hook) { turns_.accept(hook); }
   void handle(const message::Log& log);
+  void alert(const std::string& text);
   void spawn_main(message::Spawn request, std::vector<Fd> passed);
   void stop(std::chrono::milliseconds grace, std::string_view by);
   [[nodiscard]] std::string guest_failure() const;
@@ -89,6 +94,8 @@ class Supervisor {
   Commands commands_;
   ControlServer control_server_;
   GitProxy git_proxy_{parts_.plan, channel_, streams_, parts_.log};
+  Lifecycle lifecycle_{parts_.plan, commands_, streams_, parts_.notify,
+                       [this](const std::string& text) { alert(text); }};
   std::unique_ptr<MainCommand> session_;
   SharedTerminal* shared_ = nullptr;  // `session_`, if it is one
   std::optional<protocol::CommandClient> internal_command_;
@@ -97,6 +104,7 @@ class Supervisor {
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;
   std::optional<Clock::time_point> stop_deadline_;  // when a stop request's grace period ends
+  bool is_setting_up_ = false;  // so no session takes the signals yet
   bool is_stopping_ = false;
   bool has_killed_ = false;
   bool has_sent_ending_ = false;
