@@ -28,6 +28,23 @@ policy::ImageName make_base_image(const policy::Devcontainer& container, BuildRe
   return request.name;
 }
 
+// The agent's key and login are for the agent, and not for what a Dockerfile runs.
+void drop_agent_secrets(policy::Policy& policy) {
+  std::erase_if(policy.network.secrets, [&](const policy::SecretUse& secret) {
+    const auto is_named_for_it = [&](const policy::Assignment& each) {
+      return each.option() == "secret" && each.value.starts_with(secret.name + "@");
+    };
+    const auto is_the_profiles = [&](const policy::Assignment& each) {
+      return each.is_inherited && each.option() == "optional-secret" &&
+             each.value.starts_with(secret.name + "@");
+    };
+    const bool is_dropped = !policy.agent.profile.empty() && std::ranges::any_of(policy.assignments, is_the_profiles) &&
+           std::ranges::none_of(policy.assignments, is_named_for_it);
+    if (is_dropped) policy.network.secret_sources.erase(secret.name);
+    return is_dropped;
+  });
+}
+
 // Each edit of the recipe gives a new tag. One that a sandbox still uses stays.
 void remove_older_builds(const policy::ImageName& current, const image::ImageStore& store) {
   const std::string repository = current.text().substr(0, current.text().rfind(':') + 1);
@@ -49,6 +66,7 @@ void prepare_devcontainer(BuildRequest request) {
   const policy::Devcontainer& container = *request.policy.devcontainer;
   const image::ImageStore store(request.place.state_directory.path);
   if (!container.makes_image || (!container.starts_afresh && store.try_find(request.name))) return;
+  drop_agent_secrets(request.policy);
   if (container.is_trusted) request.confirm_pull = [](const auto& /*images*/) { return true; };
   const policy::ImageName base = make_base_image(container, request, store);
   if (!container.features.empty()) install_features(container, base, request);
