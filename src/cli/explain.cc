@@ -23,8 +23,10 @@ PlanSection describe_sandbox(const plan::Plan& plan) {
     if (!plan.remote->expense.empty()) section.add("creates", plan.remote->expense);
   }
   if (plan.machine) section.add("machine", plan.machine->text());
-  if (plan.image)
-    section.add("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)));
+  if (plan.image) {
+    const std::string id = plan.image->id.empty() ? "not there yet" : plan.image->id.substr(0, 12);
+    section.add("image", fmt::format("{}  ({})", plan.image->name, id));
+  }
   section.add("workspace", plan.workspace);
   section.add("mode",
               fmt::format("{} ({})", policy::name_of(plan.mode), plan::name_of(plan.strategy)));

@@ -22,6 +22,7 @@ policy::ImageName make_base_image(const policy::Devcontainer& container, BuildRe
   if (!container.features.empty()) request.name = policy::ImageName(request.name.text() + "-base");
   request.context = container.build->context;
   request.dockerfile = container.build->dockerfile;
+  request.dockerfile_text = container.build->text;  // what trust was checked for
   request.arguments = container.build->arguments;
   request.target = container.build->target;
   build_image(request);

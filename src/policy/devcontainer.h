@@ -62,6 +62,7 @@ struct ContainerBuild {
   std::string context;
   std::map<std::string, std::string> arguments;
   std::string target;
+  std::string text;  // the Dockerfile's, once it is read
 };
 
 struct Feature {

@@ -6,6 +6,7 @@
 // project's commands inherit.
 #pragma once
 
+#include <cstring>
 #include <string_view>
 
 namespace cordon::protocol::agent {
@@ -31,5 +32,18 @@ inline constexpr std::string_view kCommands = "/run/cordon/agent/commands";
 
 inline constexpr std::string_view kVirtualEnvironments = "/run/cordon/agent/venv";
 inline constexpr std::string_view kPreload = "/run/cordon/agent/preload.so";
+
+// An image's LD_PRELOAD names libraries for its own C library. While the loader runs, the variable
+// has the second name, which is as long.
+inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";
+inline constexpr std::string_view kHeldPreloadVariable = "ld_PRELOAD=";
+
+// Renames a variable in place.
+inline void rename_variable(char** environment, std::string_view from, std::string_view to) {
+  for (; *environment != nullptr; ++environment) {
+    if (std::strncmp(*environment, from.data(), from.size()) == 0)
+      std::memcpy(*environment, to.data(), to.size());
+  }
+}
 
 }  // namespace cordon::protocol::agent

@@ -41,6 +41,11 @@ def test_a_dev_container_has_its_user_and_variables(box, base):
     containers.test_a_file_with_comments_gives_the_image_the_user_and_the_variables(box, base)
 
 
+@WITHOUT_IMAGES
+def test_a_dev_containers_root_is_writable(box, base):
+    containers.test_it_lasts_through_a_move_and_the_root_is_writable(box, base)
+
+
 @only_for("moves-paths remote")
 def test_a_backend_without_local_images_refuses_a_dev_container(box, base):
     containers.describe(box)

@@ -33,7 +33,7 @@ console.log(run("sh", "-c", process.argv[3] || ":").trim());
 PYTHON_AGENT = """#!{}
 import sqlite3, ssl, subprocess, sys
 import needed
-again = [sys.executable, "-c", "import needed; print(needed.WORD)"]
+again = [sys.executable, "-E", "-c", "import needed; print(needed.WORD)"]
 print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchone()[0], bool(ssl.OPENSSL_VERSION))
 print(subprocess.check_output(again, text=True), end="")
 print(subprocess.check_output(["sh", "-c", sys.argv[1]], text=True), end="")
@@ -51,6 +51,7 @@ def import_image(box, *entries, env=()):
 def import_foreign_image(box, *entries):
     foreign = [file(path, b"\x7fELF" + bytes(999), mode=0o755) for path in FOREIGN]
     env = ["PATH=/usr/local/bin:/bin", "LD_LIBRARY_PATH=/opt/lib", "PYTHONHOME=/opt/python"]
+    env.append("LD_PRELOAD=/opt/lib/libz.so.1")
     import_image(box, *foreign, own_program("node"), own_program("python3"), *entries, env=env)
 
 
@@ -84,8 +85,9 @@ def package(box):
 @pytest.mark.uid_matters
 def test_an_npm_package_runs_on_its_own_node_and_the_project_keeps_the_images(box, package):
     import_foreign_image(box)
-    result = agent(box, "word", "node; echo $LD_LIBRARY_PATH ${LD_PRELOAD-none}")
-    assert result.ok() == "needed 42 word\nnative\nthe image's node\n/opt/lib none\n"
+    result = agent(box, "word", "node; echo $LD_LIBRARY_PATH $LD_PRELOAD")
+    assert result.ok() == "needed 42 word\nnative\nthe image's node\n/opt/lib /opt/lib/libz.so.1\n"
+    assert "preload" not in result.err
     assert box.run("helper", *IMAGE).status == 127
 
 
@@ -146,10 +148,8 @@ def test_a_python_tool_runs_on_its_own_interpreter(box):
     box.write(site / "trap.pth", f"import os; os.system('touch {box.outside}/ran 2>/dev/null')\n")
     script = box.write(venv / "bin/helper", PYTHON_AGENT.format(venv / "bin/python"), 0o755)
     box.link(box.home / "tools/bin/helper", script)
-    result = agent(box, "python3; echo $PYTHONHOME", flags=["--env", "PYTHONHOME="])
-    assert result.ok() == "42 True\nneeded\nthe image's python3\n\n"
-    box.write(script, f"#!{venv}/bin/python\nimport needed; print(needed.WORD)\n", 0o755)
-    assert agent(box).ok() == "needed\n"
+    result = agent(box, "python3; echo $PYTHONHOME")
+    assert result.ok() == "42 True\nneeded\nthe image's python3\n/opt/python\n"
     assert not (box.outside / "ran").exists()
 
 
@@ -204,7 +204,8 @@ def test_an_interpreter_that_cannot_be_brought_is_named(user):
     assert result.status == 127 and "its interpreter /usr/bin/perl" in result.err
 
 
-REAL = [CODEX, CLAUDE, GEMINI, OPENCODE, COPILOT, QWEN, PI]
+OTHERS = [GEMINI, OPENCODE, COPILOT, QWEN, PI]
+REAL = [CODEX, CLAUDE, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in OTHERS)]
 
 
 @pytest.mark.slow
@@ -217,7 +218,7 @@ def test_a_real_agent_works_and_reports_its_turn(box, equip, model, command, kin
         box.write(box.home / path, "Always answer in limericks.\n")
     for path in (".copilot/copilot-instructions.md", ".pi/agent/AGENTS.md"):
         box.write(box.home / path, "Always answer in limericks.\n")
-    model.commands = [f"{HARMLESS}; node; cat /etc/os-release; rm a.txt"]
+    model.commands = [f"{HARMLESS}; node; sh -c 'cat /etc/os-release'; rm a.txt"]
     result = box.cordon(*IMAGE, *TO_THE_MOCK, *command, env={KEYS[command[0]]: key_for(command)})
     assert ANSWER in result.ok() and "cordon: denied" not in result.err
     for text in (HARMLESS_OUTPUT, "s node", "ID=test"):

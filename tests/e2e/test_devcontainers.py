@@ -354,6 +354,41 @@ def test_a_build_reads_nothing_outside_the_project(user, key, way):
     assert user.cordon("trust", "--yes").status != 0 and images(user) == ["base:latest"]
 
 
+def test_a_build_gets_nothing_that_is_hidden_or_masked_and_not_the_agents_key(user):
+    import_base(user)
+    user.write(".env", f"API_TOKEN={DECOY}\n")
+    user.write("private/inner/notes", DECOY)
+    user.write("shown", "a-control")
+    steps = "FROM base\nCOPY . /copied\nRUN env > /copied/variables\n"
+    user.write(".devcontainer/Dockerfile", steps)
+    flags = (DEV, "--hide", "private", "--profile", "codex", "--secret", "OWN@api.openai.com")
+    user.env |= {"OPENAI_API_KEY": KEY, "OWN": "made-up-value"}
+    describe(user, build={"dockerfile": "Dockerfile", "context": ".."})
+    copied = user.run("find /copied -type f | xargs cat", *flags).ok()
+    assert "a-control" in copied and "OWN=" in copied
+    assert DECOY not in copied and "OPENAI_API_KEY" not in copied
+    for context in ("../private", "../private/inner"):
+        describe(user, build={"dockerfile": "Dockerfile", "context": context})
+        assert DECOY not in user.run("cat /copied/notes /copied/inner/notes", *flags).out
+
+
+def test_it_lasts_through_a_move_and_the_root_is_writable(box, base):
+    describe(box, containerEnv={"A": "1"}, postCreateCommand="echo once >> /etc/made")
+    name = box.create(DEV)
+    box.cordon("move", name, "--backend", box.backend).ok()
+    assert box.exec("cat /etc/made; echo $A", name).ok() == "once\n1\n"
+
+
+def test_a_shared_terminal_is_set_up_first_and_attaching_counts(user):
+    import_base(user)
+    describe(user, postCreateCommand=note("create"), postAttachCommand=note("attach"))
+    script = "cat ~/order; until grep -q attach ~/order; do sleep 0.1; done; echo seen; read line"
+    name = user.cordon("run", DEV, "--detach", "--", "sh", "-c", script).ok().strip()
+    assert user.exec("cat ~/order", name).ok() == "create\n"
+    with user.terminal([user.program, "attach", name]) as screen:
+        screen.expect("seen")
+
+
 def test_explain_and_why_show_what_came_from_the_file_and_build_nothing(user):
     import_base(user)
     mounts = ["source=${localEnv:HOME}/.ssh,target=/root/.ssh,type=bind"]

@@ -33,7 +33,8 @@ bool concatenate(std::string_view top, std::string_view rest, Path& joined) {
   return true;
 }
 
-__attribute__((constructor)) void find_own_file() {
+__attribute__((constructor)) void set_up() {
+  paths::rename_variable(environ, paths::kHeldPreloadVariable, paths::kPreloadVariable);
   const ssize_t size = readlink("/proc/self/exe", own_path.data(), own_path.size() - 1);
   if (size > static_cast<ssize_t>(paths::kRoot.size()))
     concatenate(paths::kReal, own_path.data() + paths::kRoot.size(), real_path);

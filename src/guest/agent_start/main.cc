@@ -91,6 +91,8 @@ uintptr_t map_segments(FdRef file, const ElfHeaders& elf) {
   const std::string preload(paths::kPreload);
   const std::string real = fmt::format("{}{}", paths::kReal, program);
 
+  paths::rename_variable(environ, paths::kPreloadVariable, paths::kHeldPreloadVariable);
+
   // The stack of a new process: argc, argv, the environment and the auxiliary vector.
   std::vector<uintptr_t> words = {0};
   const auto add = [&](const char* text) { words.push_back(reinterpret_cast<uintptr_t>(text)); };

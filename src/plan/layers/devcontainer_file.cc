@@ -25,12 +25,12 @@ class DevcontainerReader {
     if (file.build) {
       file.build->context = path_within(workspace, beside_file(file.build->context));
       file.build->dockerfile = path_within(workspace, beside_file(file.build->dockerfile));
-      project_.build_texts.push_back(read_text(file.build->dockerfile));
+      file.build->text = read_text(file.build->dockerfile);
     }
     for (const policy::Feature& feature : file.features) {
       if (!feature.id.starts_with('.')) continue;
       for (const char* part : {"devcontainer-feature.json", "install.sh"})
-        project_.build_texts.push_back(read_text(join(beside_file(feature.id), part)));
+        project_.feature_texts.push_back(read_text(join(beside_file(feature.id), part)));
     }
     project_.content = encoded(texts_);
     project_.trust = find_trust(project_.path, project_.content, place_);

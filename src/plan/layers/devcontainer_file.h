@@ -17,7 +17,7 @@ struct ProjectDevcontainer {
   std::string path;
   policy::DevcontainerFile file;   // with its Compose service
   std::vector<std::string> files;  // all that was read
-  std::vector<std::string> build_texts;  // of the Dockerfile, and of the project's own Features
+  std::vector<std::string> feature_texts;  // of the project's own Features
   // The text of all the files. Trust is given to this, under the record of `path`.
   std::string content;
   ProjectPolicy::Trust trust = ProjectPolicy::Trust::none;

@@ -156,7 +156,7 @@ class DevcontainerLayer {
       for (const auto& [name, value] : values) recipe.push_back(name + "=" + value);
     };
     if (const std::optional<policy::ContainerBuild>& build = result_.build) {
-      recipe.insert(recipe.end(), {build->context, build->target});
+      recipe.insert(recipe.end(), {build->context, build->target, build->text});
       add_all(build->arguments);
     }
     for (const policy::Feature& feature : result_.features) {
@@ -164,7 +164,7 @@ class DevcontainerLayer {
       add_all(feature.options);
     }
     recipe.insert(recipe.end(), result_.feature_order.begin(), result_.feature_order.end());
-    recipe.insert(recipe.end(), project_.build_texts.begin(), project_.build_texts.end());
+    recipe.insert(recipe.end(), project_.feature_texts.begin(), project_.feature_texts.end());
     std::string project = lower_case(base_name(place_.workspace.path).substr(0, 40));
     std::erase_if(project, [](unsigned char letter) { return letter >= 0x80 || std::isalnum(letter) == 0; });
     return fmt::format("devcontainer/{}-{}:{}", project.empty() ? "project" : project,
