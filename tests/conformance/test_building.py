@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from box import wait_until
-from builds import exported, read_image
+from builds import build, exported, import_base, read_image
 from dockerfiles import PROJECTS, docker_has_heredocs, layers_of
 from images import Layout
 
@@ -87,3 +87,21 @@ def test_the_image_is_the_same_as_dockers(anyone, registry, shape):
     ]
     assert not differing, "\n".join(differing)
     assert len(ours[1]) > 8
+
+
+@pytest.mark.smoke
+def test_a_backend_runs_the_steps_or_refuses_by_name(box):
+    import_base(box)
+    text = """WORKDIR /app
+RUN --mount=type=cache,target=/c --mount=source=a.txt,target=/in cp /in /c/kept && rm /bin/vi
+RUN --mount=type=cache,target=/c cp /c/kept . && chown builder kept
+USER builder
+RUN id -u > /tmp/id"""
+    result = build(box, text, "--quiet", timeout=600)
+    if box.backend in ("landlock", "ssh", "kubernetes"):
+        return result.refused(box.backend)
+    result.ok()
+    files = exported(box)[1]
+    assert files["app/kept"] == ("644 1500:0", b"one\n")
+    assert files["tmp/id"] == ("644 1500:1600", b"1500\n")
+    assert not {"usr/bin/vi", "c", "in"} & set(files)
