@@ -116,6 +116,7 @@ bench: all
 	@$(NEED) bench
 	$(PYTHON) bench/bench.py
 	$(PYTHON) bench/toolchains.py
+	$(PYTHON) bench/devcontainers.py
 	@$(NEED) engines
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh

@@ -91,7 +91,8 @@ PlanSection describe_devcontainer(const plan::Plan& plan) {
   section.add("file", source.path + (source.is_trusted ? "  (trusted)" : "  (not trusted)"));
   if (source.makes_image) {
     const std::string note = planned.has_image ? "" : "  (at the first start)";
-    section.add(source.build ? "build" : "pull", (source.build ? source.build->dockerfile : source.image) + note);
+    section.add(source.build ? "build" : "pull",
+                (source.build ? source.build->dockerfile : source.image) + note);
     for (const policy::Feature& feature : source.features) section.add("feature", feature.id);
   }
   if (!planned.settings.user().empty()) section.add("user", planned.settings.user());
@@ -100,7 +101,8 @@ PlanSection describe_devcontainer(const plan::Plan& plan) {
   if (!planned.link.empty())
     section.add("link", fmt::format("{} to {}", planned.link, source.link_target));
   for (const policy::Publication& each : plan.network.published) {
-    if (each.may_move) section.add("port", fmt::format("{} at {}, if that is free", each.port, each.host_port));
+    if (each.may_move)
+      section.add("port", fmt::format("{} at {}, if that is free", each.port, each.host_port));
   }
   for (const plan::PlannedStep& step : planned.steps) {
     for (const policy::LifecycleCommand& command : step.commands)
@@ -204,15 +206,12 @@ std::string summarise_access(const policy::NetworkAccess& access) {
 }  // namespace
 
 std::vector<PlanSection> sections_of(const plan::Plan& plan) {
-  std::vector<PlanSection> sections = {describe_sandbox(plan),
-                                       describe_devcontainer(plan),
- describe_files(plan),
-                                       describe_agent(plan),
-                                       describe_process(plan),
-                                       {"Network", describe_network(plan.network)},
-                                       describe_git(plan.git),
-                                       describe_limits(plan.limits),
-                                       describe_notes(plan)};
+  std::vector<PlanSection> sections = {
+      describe_sandbox(plan), describe_devcontainer(plan),
+      describe_files(plan),   describe_agent(plan),
+      describe_process(plan), {"Network", describe_network(plan.network)},
+      describe_git(plan.git), describe_limits(plan.limits),
+      describe_notes(plan)};
   std::erase_if(sections, [](const PlanSection& section) { return section.rows.empty(); });
   return sections;
 }

@@ -80,7 +80,9 @@ runtime::RunRequest& RunOptions::load() {
     fresh.starts_afresh = true;
     container = std::make_shared<const policy::Devcontainer>(std::move(fresh));
   }
-  ops::BuildRequest build{.name = request.policy.image.value(), .policy = request.policy, .place = request.place.value()};
+  ops::BuildRequest build{.name = request.policy.image.value(),
+                          .policy = request.policy,
+                          .place = request.place.value()};
   show_build_progress(build, request.is_confirmed);
   ops::prepare_devcontainer(std::move(build));
   return request;
@@ -92,7 +94,8 @@ void add_confirmation_and_progress(Parser& parser, runtime::RunRequest& request)
     show(expense);
     return can_ask() && ask("it costs money; go on? [y/n]", "yn") == 'y';
   };
-  parser.option("yes", nullptr, "create a machine that costs money, or pull an image, without asking",
+  parser.option("yes", nullptr,
+                "create a machine that costs money, or pull an image, without asking",
                 [&request, show](const std::string&) {
                   request.is_confirmed = true;
                   request.confirm = [show](const std::string& expense) {

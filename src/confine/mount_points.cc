@@ -24,7 +24,8 @@ std::string displaced_name(const std::string& name, int number) {
 
 // An overlay cannot rename a directory of a lower layer, so that is moved entry by entry.
 // NOLINTNEXTLINE(misc-no-recursion): check_depth bounds it
-void move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name, int depth = 0) {
+void move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
+                int depth = 0) {
   if (renameat(from.get(), name.c_str(), to.get(), new_name.c_str()) == 0) return;
   if (errno != EXDEV) fail_errno("move {} aside", name);
   check_depth(depth, name);

@@ -314,7 +314,9 @@ class RootBuilder {
     const std::string name(base_name(mount.target));
     // Keep the image's own entry where the host has a symlink, such as /lib, on the way to a shown
     // path.
-    if (!mount.reason.is_requested() && parent_of(mount.target) == image_top_ && stat_entry(directory, name)) return;
+    if (!mount.reason.is_requested() && parent_of(mount.target) == image_top_ &&
+        stat_entry(directory, name))
+      return;
     place_link(directory, name, mount.source, plan_);
   }
 

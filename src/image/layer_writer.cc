@@ -1,11 +1,11 @@
 #include "image/layer_writer.h"
 
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <sys/xattr.h>
 #include <cstdio>
 
 #include "base/error.h"

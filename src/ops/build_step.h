@@ -49,8 +49,8 @@ struct BuildStep {
   FdRef output = STDERR_FILENO;  // gets both of the command's streams; its input is empty
 };
 
-// If the command exits with 0, `layer`, which must come from Draft::new_layer, is finished and holds
-// its changes. Throws if it could not be started. The process must have only one thread.
+// If the command exits with 0, `layer`, which must come from Draft::new_layer, is finished and
+// holds its changes. Throws if it could not be started. The process must have only one thread.
 runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& layer,
                                   const workspace::Notify& notify);
 

@@ -39,8 +39,9 @@ void drop_agent_secrets(policy::Policy& policy) {
       return each.is_inherited && each.option() == "optional-secret" &&
              each.value.starts_with(secret.name + "@");
     };
-    const bool is_dropped = !policy.agent.profile.empty() && std::ranges::any_of(policy.assignments, is_the_profiles) &&
-           std::ranges::none_of(policy.assignments, is_named_for_it);
+    const bool is_dropped = !policy.agent.profile.empty() &&
+                            std::ranges::any_of(policy.assignments, is_the_profiles) &&
+                            std::ranges::none_of(policy.assignments, is_named_for_it);
     if (is_dropped) policy.network.secret_sources.erase(secret.name);
     return is_dropped;
   });

@@ -40,9 +40,11 @@ std::string option_variable(std::string name) {
 
 // In double quotes, for a Dockerfile, which then expands $PATH.
 std::string dockerfile_string(const std::string& text) {
-  if (text.find_first_of("\r\n") != std::string::npos) fail("a Feature's variable has a line break");
+  if (text.find_first_of("\r\n") != std::string::npos)
+    fail("a Feature's variable has a line break");
   std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' || letter == '\\' ? "\\" : "") += letter;
+  for (const char letter : text)
+    quoted.append(letter == '"' || letter == '\\' ? "\\" : "") += letter;
   return quoted + '"';
 }
 
@@ -58,7 +60,8 @@ class FeatureInstaller {
 
   void install(const policy::ImageName& base) {
     const Json config = store_.find(base).configuration()["config"];
-    Json::List label = policy::parse_metadata_label(config["Labels"].text(policy::kMetadataLabel, ""));
+    Json::List label =
+        policy::parse_metadata_label(config["Labels"].text(policy::kMetadataLabel, ""));
     policy::ContainerSettings users{config.text("User", "")};
     for (const Json& entry : label) users.merge(policy::parse_container_settings(entry));
     users.merge(container_.settings);
@@ -84,12 +87,15 @@ class FeatureInstaller {
       const std::string& top = request_.context;
       const std::string directory = plan::path_within(top, join(top, wanted.id));
       found.directory = join(".", relative_to(directory, top));
-      text = try_read_file(kCurrentDirectory, plan::path_within(top, join(directory, kFeatureMetadata)));
-    } else if (wanted.id.find("://") != std::string::npos || std::ranges::count(wanted.id, '/') < 2) {
+      text = try_read_file(kCurrentDirectory,
+                           plan::path_within(top, join(directory, kFeatureMetadata)));
+    } else if (wanted.id.find("://") != std::string::npos ||
+               std::ranges::count(wanted.id, '/') < 2) {
       fail("the Feature {} is not supported; name one in a registry, or a directory", wanted.id);
     } else {
       const policy::ImageName reference(lower_case(wanted.id));
-      const policy::ImageName name("devcontainer/feature:" + sha256_hex(reference.text()).substr(0, 32));
+      const policy::ImageName name("devcontainer/feature:" +
+                                   sha256_hex(reference.text()).substr(0, 32));
       if (!store_.try_find(name)) {
         confirm_devcontainer_pull(request_, reference.text());
         pull_artifact(reference, name);
@@ -97,7 +103,8 @@ class FeatureInstaller {
       found.image = name.text();
       text = image::Stack(store_.find(name).layers).read(kFeatureMetadata, plan::kMaxPolicySize);
     }
-    const std::optional<Json> metadata = policy::parse_document(policy::DocumentSyntax::json, text.value_or(""));
+    const std::optional<Json> metadata =
+        policy::parse_document(policy::DocumentSyntax::json, text.value_or(""));
     if (!metadata) fail("the Feature {} has no valid {}", wanted.id, kFeatureMetadata);
     found.metadata = *metadata;
     return found;
@@ -113,12 +120,14 @@ class FeatureInstaller {
       if (std::ranges::any_of(all, is_same)) continue;
       if (all.size() == kMaxFeatures) fail("there are more than {} Features", kMaxFeatures);
       const FoundFeature& found = all.emplace_back(find(wanted[index]));
-      std::ranges::move(policy::parse_features(found.metadata, "dependsOn"), std::back_inserter(wanted));
+      std::ranges::move(policy::parse_features(found.metadata, "dependsOn"),
+                        std::back_inserter(wanted));
     }
     return all;
   }
 
-  // Of those that wait for no other, the next is the first in the file's own order, or else by name.
+  // Of those that wait for no other, the next is the first in the file's own order, or else by
+  // name.
   [[nodiscard]] std::vector<FoundFeature> in_order(std::vector<FoundFeature> left) const {
     const auto rank = [this](const FoundFeature& feature) {
       const std::string name = feature_name(feature.id);
@@ -130,21 +139,24 @@ class FeatureInstaller {
       for (const policy::Feature& each : policy::parse_features(feature.metadata, "dependsOn"))
         earlier.push_back(each.id);
       return std::ranges::none_of(left, [&](const FoundFeature& other) {
-        return &other != &feature && std::ranges::count(earlier, feature_name(other.id), feature_name) > 0;
+        return &other != &feature &&
+               std::ranges::count(earlier, feature_name(other.id), feature_name) > 0;
       });
     };
     std::ranges::stable_sort(left, {}, rank);
     std::vector<FoundFeature> ordered;
     while (!left.empty()) {
       const auto next = std::ranges::find_if(left, is_ready);
-      if (next == left.end()) fail("the Feature {} is in a circle of dependencies", left.front().id);
+      if (next == left.end())
+        fail("the Feature {} is in a circle of dependencies", left.front().id);
       ordered.push_back(std::move(*next));
       left.erase(next);
     }
     return ordered;
   }
 
-  [[nodiscard]] std::string steps_for(const FoundFeature& feature, const policy::ContainerSettings& users) const {
+  [[nodiscard]] std::string steps_for(const FoundFeature& feature,
+                                      const policy::ContainerSettings& users) const {
     constexpr const char* kDirectory = "/var/tmp/devcontainer-feature";
     std::map<std::string, std::string> options = feature.options;
     for (const auto& [name, option] : feature.metadata["options"].members())
@@ -156,15 +168,18 @@ class FeatureInstaller {
           {"_REMOTE_USER", users.remote_user.empty() ? container_user : users.remote_user}}) {
       const std::string account = container_.variables.expand(user);
       script += fmt::format(
-          "; export {0}={1}; export {0}_HOME=\"$(grep -E \"^${0}:|^[^:]*:[^:]*:${0}:\" /etc/passwd | cut -d: -f6)\"",
+          "; export {0}={1}; export {0}_HOME=\"$(grep -E \"^${0}:|^[^:]*:[^:]*:${0}:\" /etc/passwd "
+          "| cut -d: -f6)\"",
           name, shell_word(account.substr(0, account.find(':'))));
     }
     for (const auto& [name, value] : options)
       script += fmt::format("; export {}={}", option_variable(name), shell_word(value));
-    script += fmt::format("; cd {0}; chmod +x install.sh; ./install.sh; cd /; rm -rf {0}", kDirectory);
+    script +=
+        fmt::format("; cd {0}; chmod +x install.sh; ./install.sh; cd /; rm -rf {0}", kDirectory);
 
     std::string text;
-    for (const auto& [name, value] : policy::parse_container_settings(feature.metadata).container_env)
+    for (const auto& [name, value] :
+         policy::parse_container_settings(feature.metadata).container_env)
       text += fmt::format("ENV {}={}\n", dockerfile_string(name), dockerfile_string(value));
     const bool is_local = feature.image.empty();
     text += fmt::format("COPY {}{}\n", is_local ? "" : "--from=" + feature.image + " ",
@@ -197,8 +212,10 @@ void install_features(const policy::Devcontainer& container, const policy::Image
 
 void confirm_devcontainer_pull(const BuildRequest& request, const std::string& reference) {
   if (!request.confirm_pull || !request.confirm_pull({reference})) {
-    fail("the dev container needs {}, which the host would pull with your logins; allow that with "
-         "`cordon trust`, or once with --yes", reference);
+    fail(
+        "the dev container needs {}, which the host would pull with your logins; allow that with "
+        "`cordon trust`, or once with --yes",
+        reference);
   }
   request.notify("pulling " + reference);
 }

@@ -11,15 +11,15 @@
 
 #include "backend/engine/container.h"
 #include "base/codec.h"
+#include "base/record.h"
 #include "base/text.h"
+#include "image/helper_protocol.h"
 #include "state/reserve.h"
 #include "state/sandbox_directory.h"
 #include "sys/helper.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
 #include "sys/process.h"
-#include "base/record.h"
-#include "image/helper_protocol.h"
 
 namespace cordon::ops {
 namespace {
@@ -140,9 +140,10 @@ void export_image(const policy::ImageName& name, const std::string& destination,
   const Fd hold = store.hold(image);
   const auto write_to = [&](FdRef archive) {
     if (isatty(archive.get()) == 1) fail("the archive cannot go to a terminal");
-    run_image_helper({"export", state.value().path(), image.record.id,
-                      store.has_name(name) && name.text().find('@') == std::string::npos ? name.text() : ""},
-                     archive, progress);
+    run_image_helper(
+        {"export", state.value().path(), image.record.id,
+         store.has_name(name) && name.text().find('@') == std::string::npos ? name.text() : ""},
+        archive, progress);
   };
   if (destination == "-") return write_to(STDOUT_FILENO);
   const ResolvedPath file =
@@ -191,8 +192,9 @@ void pull_artifact(const policy::ImageName& reference, const policy::ImageName& 
   const std::string skopeo = need_skopeo();
   const ImageImport how;
   add_image(name, how, "pull " + reference.text(), [&](const std::string& draft) {
-    run_skopeo({skopeo, "copy", "--remove-signatures", "docker://" + reference.text(), "dir:artifact"},
-               draft, how.max_bytes, false);
+    run_skopeo(
+        {skopeo, "copy", "--remove-signatures", "docker://" + reference.text(), "dir:artifact"},
+        draft, how.max_bytes, false);
     const Fd artifact = open_file(kCurrentDirectory, join(draft, "artifact"), kOpenDirectory);
     const Json layers = Json::parse(read_file(artifact, "manifest.json"))["layers"];
     if (layers.items().size() != 1) fail("it is not an artifact with one archive");

@@ -25,7 +25,8 @@ image::StoredImage import_image(const std::string& source, const policy::ImageNa
 // With `shows_progress`, skopeo writes to standard error as it goes.
 image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& how,
                               bool shows_progress);
-// Stores the one archive of an OCI artifact, such as a dev container's Feature, as an image's files.
+// Stores the one archive of an OCI artifact, such as a dev container's Feature, as an image's
+// files.
 void pull_artifact(const policy::ImageName& reference, const policy::ImageName& name);
 // `destination` is a path, or "-" for the standard output.
 void export_image(const policy::ImageName& name, const std::string& destination,

@@ -16,7 +16,8 @@ void add_own_file(std::string_view target, const std::string& source, MountTree&
 void add_host_part(const ProgramPart& part, const Stat& status, MountTree& tree) {
   // An idmapped mount costs an engine a second mount, which a public file does not need.
   constexpr mode_t kPublic = S_IROTH | S_IXOTH;
-  const bool is_public = S_ISREG(status.st_mode) && ((status.st_mode >> 6) & kPublic & ~status.st_mode) == 0;
+  const bool is_public =
+      S_ISREG(status.st_mode) && ((status.st_mode >> 6) & kPublic & ~status.st_mode) == 0;
   tree.add({.kind = Mount::Kind::host,
             .target = part.target,
             .source = part.source,
@@ -45,7 +46,8 @@ void add_agent_programs(const policy::Policy& policy, const Facts& facts, MountT
   Plan& plan = tree.plan();
   std::ranges::copy(agent.notices, std::back_inserter(plan.notices));
   if (policy.image && !facts.image && !policy.agent.profile.empty())
-    plan.notices.emplace_back("your agent is not sent to a remote engine, so its image must have one");
+    plan.notices.emplace_back(
+        "your agent is not sent to a remote engine, so its image must have one");
   if (agent.programs.empty()) return;
   add_own_file(paths::kPreload, agent.preload, tree);
   for (const BroughtProgram& program : agent.programs) {

@@ -64,7 +64,8 @@ std::vector<std::string> container_environment(std::vector<std::string> environm
 
 void plan_devcontainer(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
   if (!policy.devcontainer) return;
-  if (!facts.image) throw Unsupported("cannot run a --devcontainer, whose image is on this machine");
+  if (!facts.image)
+    throw Unsupported("cannot run a --devcontainer, whose image is on this machine");
   const policy::Devcontainer& source = *policy.devcontainer;
   DevcontainerPlan planned{policy.devcontainer, facts.container_settings, !facts.image->id.empty()};
   std::vector<std::string> ignored = planned.settings.ignored;

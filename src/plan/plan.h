@@ -313,7 +313,7 @@ struct Plan {
   std::string home;         // where the private home is stored
   std::string shared_home;  // the name of the home, if --home gives one
   HomePlan home_contents;
-  std::string profile;          // its name, if there is one
+  std::string profile;  // its name, if there is one
   std::vector<ProgramPlan> brought_programs;
   std::shared_ptr<const DevcontainerPlan> devcontainer;
   std::string hooks_directory;  // inside; empty if the agent has no hooks

@@ -61,9 +61,11 @@ Explanation explain_path(const std::string& text, const policy::Policy& policy, 
            is_within(path.path, mount.source);
   };
   PathAccess found = access_to(path.path, plan);
-  if (const auto mount = std::ranges::find_if(plan.mounts, brings_it); mount != plan.mounts.end() && !found.shows_host) {
+  if (const auto mount = std::ranges::find_if(plan.mounts, brings_it);
+      mount != plan.mounts.end() && !found.shows_host) {
     return {path.path, true, "read",
-            fmt::format("the agent needs it, so it is read-only at {}", rebase_path(path.path, mount->source, mount->target))};
+            fmt::format("the agent needs it, so it is read-only at {}",
+                        rebase_path(path.path, mount->source, mount->target))};
   }
   // A hidden path outside all mounts has no mask in the plan, so the patterns are matched again.
   const HidePlaces places{place.workspace.path,

@@ -69,7 +69,8 @@ void add_service_build(const Json& build, const std::string& directory, Devconta
   if (!build["dockerfile"].is_null())
     parsed.dockerfile = interpolated(build["dockerfile"], "dockerfile");
   if (!build["target"].is_null()) parsed.target = interpolated(build["target"], "target");
-  for (const auto& [name, value] : Json{{"args", compose_variables(build["args"], "args")}}.pairs("args"))
+  for (const auto& [name, value] :
+       Json{{"args", compose_variables(build["args"], "args")}}.pairs("args"))
     parsed.arguments[name] = value;
   file.build = parsed;
 }
@@ -93,7 +94,8 @@ Json service_mounts(const Json& volumes, const std::string& directory, Devcontai
       file.mount_source = path_from(directory, source);
       file.mount_target = target;
     } else {
-      mounts.push_back({{"type", is_bind ? "bind" : "volume"}, {"source", source}, {"target", target}});
+      mounts.push_back(
+          {{"type", is_bind ? "bind" : "volume"}, {"source", source}, {"target", target}});
     }
   }
   return mounts;
@@ -118,7 +120,8 @@ void add_compose_service(const std::vector<Json>& documents, const std::string& 
            {"containerEnv", compose_variables(service["environment"], "environment")},
            {"mounts", service_mounts(service["volumes"], directory, file)}}));
       for (const char* key : kIgnoredServiceKeys) {
-        if (!service[key].is_blank()) settings.merge({.ignored = {fmt::format("Compose's {}", key)}});
+        if (!service[key].is_blank())
+          settings.merge({.ignored = {fmt::format("Compose's {}", key)}});
       }
     }
   }

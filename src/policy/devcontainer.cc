@@ -15,8 +15,8 @@ namespace {
 constexpr auto kStageKeys =
     std::to_array<std::string_view>({"onCreateCommand", "updateContentCommand", "postCreateCommand",
                                      "postStartCommand", "postAttachCommand"});
-constexpr std::array kHostKeys = {"initializeCommand", "runArgs",     "privileged",
-                                  "capAdd",            "securityOpt", "entrypoint"};
+constexpr std::array kHostKeys = {"initializeCommand", "runArgs",   "privileged", "capAdd",
+                                  "securityOpt",       "entrypoint"};
 constexpr size_t kMaxParallelCommands = 64;
 // Expansion can double a text at each step.
 constexpr size_t kMaxExpandedBytes = 128 << 10;
@@ -106,7 +106,8 @@ DockerMount parse_mount(const Json& value, std::string_view key) {
   } else {
     const std::string text = scalar_text(value, key);
     for (const std::string_view field : split(text, ','))
-      fields.emplace_back(trim(field.substr(0, field.find('='))), field.substr(field.find('=') + 1));
+      fields.emplace_back(trim(field.substr(0, field.find('='))),
+                          field.substr(field.find('=') + 1));
   }
   DockerMount mount;
   for (const auto& [name, text] : fields) {
@@ -165,7 +166,8 @@ std::string replace_variables(std::string_view text, const Replace& replace) {
       value = replace(kind, name, rest);
     }
     result.append(text.substr(0, value ? start : end + 1)).append(value.value_or(""));
-    if (result.size() > kMaxExpandedBytes) fail("a value is too long once its variables are expanded");
+    if (result.size() > kMaxExpandedBytes)
+      fail("a value is too long once its variables are expanded");
     text.remove_prefix(end + 1);
   }
   return result.append(text);
@@ -255,7 +257,8 @@ std::vector<Feature> parse_features(const Json& object, std::string_view key) {
     Feature& feature = features.emplace_back(Feature{scalar_text(id, key)});
     if (value.is<std::string>()) feature.options["version"] = scalar_text(value, id);
     if (!value.is<Json::Object>()) continue;
-    for (const auto& [name, option] : value.members()) feature.options[name] = scalar_text(option, id);
+    for (const auto& [name, option] : value.members())
+      feature.options[name] = scalar_text(option, id);
   }
   return features;
 }

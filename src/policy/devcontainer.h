@@ -53,7 +53,9 @@ struct ContainerSettings {
   // Lists grow, and a single value of `later` replaces this one's.
   void merge(const ContainerSettings& later);
   // No entry point is run, so the container's user counts only if there is no remote one.
-  [[nodiscard]] const std::string& user() const { return remote_user.empty() ? container_user : remote_user; }
+  [[nodiscard]] const std::string& user() const {
+    return remote_user.empty() ? container_user : remote_user;
+  }
   [[nodiscard]] std::vector<std::string> variable_names() const;
 };
 

@@ -134,8 +134,10 @@ constexpr auto kSettings = std::to_array<Setting>({
      Setting::placement,
      "run in the container that the project's devcontainer.json describes",
      [](Policy& policy, Text value) { policy.uses_devcontainer = value == "true"; },
-     {.is_no_wider = [](PolicyRef alone,
-                        PolicyRef base) { return alone.uses_devcontainer == base.uses_devcontainer; }}},
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.uses_devcontainer == base.uses_devcontainer;
+          }}},
     {"",
      "devcontainer-file",
      "FILE",
@@ -146,8 +148,10 @@ constexpr auto kSettings = std::to_array<Setting>({
        policy.uses_devcontainer = true;
      },
      {.is_implied_by = [](Terms ceiling) { return ceiling.names("devcontainer"); },
-      .is_within = [](PolicyRef /*alone*/, Terms ceiling) {
-        return !ceiling.names("devcontainer-file") && ceiling.policy.uses_devcontainer; }}},
+      .is_within =
+          [](PolicyRef /*alone*/, Terms ceiling) {
+            return !ceiling.names("devcontainer-file") && ceiling.policy.uses_devcontainer;
+          }}},
     {"files",
      "workspace",
      "DIR",

@@ -26,14 +26,16 @@ void add_container_facts(const policy::Policy& policy, const image::StoredImage*
   try {
     if (image != nullptr) settings = settings_in_label(*image);
   } catch (const Error& error) {
-    fail("the label {} of {}: {}", policy::kMetadataLabel, policy.image.value().text(), error.what());
+    fail("the label {} of {}: {}", policy::kMetadataLabel, policy.image.value().text(),
+         error.what());
   }
   settings.merge(container.settings);
   const std::string user = container.variables.expand(settings.user());
   if (image == nullptr) {
     const std::string name = policy.user.value_or(user);
     facts.image = {.name = policy.image.value().text(), .accounts = "root:x:0:0::/root:\n"};
-    if (!name.empty()) facts.image->accounts += name.substr(0, name.find(':')) + ":x:1000:1000:::\n";
+    if (!name.empty())
+      facts.image->accounts += name.substr(0, name.find(':')) + ":x:1000:1000:::\n";
   }
   plan::ImageFacts& result = facts.image.value();
   if (!user.empty()) result.user = user;

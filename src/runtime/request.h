@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "image/store.h"
 #include "plan/host/place.h"
 #include "policy/sandbox_name.h"
-#include "supervisor/terminal.h"
-#include "image/store.h"
 #include "protocol/outcome.h"
 #include "state/sandbox_directory.h"
+#include "supervisor/terminal.h"
 
 namespace cordon::runtime {
 

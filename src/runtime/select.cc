@@ -67,7 +67,8 @@ policy::SandboxName Selection::generated_name() const {
   return policy::SandboxName::after(place_.workspace.path, random_hex(3));
 }
 
-void Selection::gather(const policy::SandboxName& name, const state::Staging* existing, bool is_preview) {
+void Selection::gather(const policy::SandboxName& name, const state::Staging* existing,
+                       bool is_preview) {
   const policy::Policy& policy = request_.policy;
   facts_ = plan::gather_facts(
       policy, place_,

@@ -48,7 +48,8 @@ class Selection {
   enum class Claim { absent, locked, busy, removed };
   Claim claim_existing(const workspace::Notify& notify);
   bool create(const policy::SandboxName& name, state::Lifetime lifetime);
-  void gather(const policy::SandboxName& name, const state::Staging* existing, bool is_preview = false);
+  void gather(const policy::SandboxName& name, const state::Staging* existing,
+              bool is_preview = false);
 
   const RunRequest& request_;
   bool is_detached_;

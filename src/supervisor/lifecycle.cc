@@ -54,7 +54,8 @@ void Lifecycle::attach() {
   const auto is_for_attach = [](const plan::PlannedStep* step) {
     return step->stage == Stage::post_attach;
   };
-  if (!plan_.devcontainer || has_failed_before_attach_ || std::ranges::any_of(steps_, is_for_attach))
+  if (!plan_.devcontainer || has_failed_before_attach_ ||
+      std::ranges::any_of(steps_, is_for_attach))
     return;
   for (const plan::PlannedStep& step : plan_.devcontainer->steps) {
     if (is_for_attach(&step)) steps_.push_back(&step);
@@ -88,13 +89,15 @@ void Lifecycle::begin_step() {
     std::string label(policy::name_of(step.stage));
     if (!command.name.empty()) label += fmt::format(" ({})", command.name);
     if (is_starting_) notify_(fmt::format("{}: {}", label, command.text));
-    const Running& running = running_.emplace_back(Running{protocol::CommandClient(request), label});
+    const Running& running =
+        running_.emplace_back(Running{protocol::CommandClient(request), label});
     for (const protocol::Port port : {protocol::Port::output, protocol::Port::errors}) {
       const auto on_data = [this, id = request.command](std::string_view bytes) {
         take_output(id, bytes);
       };
-      streams_.receive_into(running.client.stream(port),
-                            {open_file(kCurrentDirectory, "/dev/null", O_WRONLY | O_NONBLOCK), nullptr, on_data});
+      streams_.receive_into(
+          running.client.stream(port),
+          {open_file(kCurrentDirectory, "/dev/null", O_WRONLY | O_NONBLOCK), nullptr, on_data});
     }
     commands_.spawn(std::move(request), {}, protocol::LiveCommand::Kind::detached);
   }
@@ -121,11 +124,11 @@ void Lifecycle::end_step() {
     if (each.client.exited() && each.client.exited()->killed_with_sandbox) continue;
     const std::string_view said = trim(each.tail);
     const std::string detail(said.empty() ? outcome.message : said.substr(said.rfind('\n') + 1));
-    (is_starting_ ? notify_ : alert_)(fmt::format(
-        "warning: {} failed with status {}{}{}; {}it runs again at the next {}", each.label,
-        outcome.exit_code, detail.empty() ? "" : ": ", printable(detail),
-        steps_.empty() ? "" : "the commands after it are skipped, and ",
-        step.stage == Stage::post_attach ? "attach" : "start"));
+    (is_starting_ ? notify_ : alert_)(
+        fmt::format("warning: {} failed with status {}{}{}; {}it runs again at the next {}",
+                    each.label, outcome.exit_code, detail.empty() ? "" : ": ", printable(detail),
+                    steps_.empty() ? "" : "the commands after it are skipped, and ",
+                    step.stage == Stage::post_attach ? "attach" : "start"));
   }
   if (has_failed) {
     has_failed_before_attach_ = step.stage != Stage::post_attach;

@@ -143,7 +143,8 @@ void Supervisor::run_lifecycle(bool attaches) {
     return !is_ending();
   });
   is_setting_up_ = false;
-  if (is_stopping_) fail("the dev container's commands were interrupted; the next start runs them again");
+  if (is_stopping_)
+    fail("the dev container's commands were interrupted; the next start runs them again");
 }
 
 void Supervisor::spawn_main(message::Spawn request, std::vector<Fd> passed) {

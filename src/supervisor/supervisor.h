@@ -107,7 +107,7 @@ class Supervisor {
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;
   std::optional<Clock::time_point> stop_deadline_;  // when a stop request's grace period ends
-  bool is_setting_up_ = false;  // so no session takes the signals yet
+  bool is_setting_up_ = false;                      // so no session takes the signals yet
   bool is_stopping_ = false;
   bool has_killed_ = false;
   bool has_sent_ending_ = false;

@@ -11,8 +11,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/tree.h"
-#include "workspace/tree_reader.h"
 #include "sys/xattrs.h"
+#include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
 namespace {

@@ -41,7 +41,9 @@ print(subprocess.check_output(["sh", "-c", sys.argv[1]], text=True), end="")
 
 
 def own_program(name):
-    return file(f"usr/local/bin/{name}", f"#!/bin/sh\necho the image\\'s {name}\n".encode(), mode=0o755)
+    return file(
+        f"usr/local/bin/{name}", f"#!/bin/sh\necho the image\\'s {name}\n".encode(), mode=0o755
+    )
 
 
 def import_image(box, *entries, env=()):
@@ -111,7 +113,12 @@ def test_only_the_agents_files_are_shown_read_only_and_without_credentials(box, 
     search = "find /run/cordon/agent -type f -size -9 | xargs grep -ho 'a-[dc][a-z]*'; helper word"
     assert box.run(search, *flags).ok().startswith("a-control\nneeded 42 word\n")
     before = tree_of(box.home / "tools")
-    for path in (f"root{package}/cli.js", f"root{package}/native/new", "bin/new", "commands/helper"):
+    for path in (
+        f"root{package}/cli.js",
+        f"root{package}/native/new",
+        "bin/new",
+        "commands/helper",
+    ):
         result = box.run(f"echo x >> /run/cordon/agent/{path}", *flags)
         assert result.status != 0 and ("Read-only" in result.err or "denied" in result.err)
     assert tree_of(box.home / "tools") == before
@@ -165,7 +172,9 @@ def test_pnpms_layout_and_a_version_managers_shim(user):
     user.write(user.home / "tools/bin/helper", wrapper, 0o755)
     node = shutil.which("node", path=user.env["PATH"])
     user.write(user.home / ".nodenv/shims/node", '#!/bin/sh\nexec nodenv exec node "$@"\n', 0o755)
-    user.write(user.home / ".nodenv/bin/nodenv", f'#!/bin/sh\n[ "$1" = which ] && echo {node}', 0o755)
+    user.write(
+        user.home / ".nodenv/bin/nodenv", f'#!/bin/sh\n[ "$1" = which ] && echo {node}', 0o755
+    )
     user.env["PATH"] = f"{user.home}/.nodenv/shims:{user.env['PATH']}"
     assert agent(user, "word").ok() == "needed 42 word\nnative\n\n"
 

@@ -286,7 +286,12 @@ def test_ports_need_trust_stay_on_the_loopback_and_move_if_taken(box, base, inte
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = taken.getsockname()[1]
         server = f"nc -ll -p {busy} -e echo -n served"
-        describe(box, forwardPorts=[busy, "db:5432"], appPort="0.0.0.0:8123:80", postStartCommand=server + " &")
+        describe(
+            box,
+            forwardPorts=[busy, "db:5432"],
+            appPort="0.0.0.0:8123:80",
+            postStartCommand=server + " &",
+        )
         result = box.run(":", DEV)
         assert f"the port {busy}" in result.err and box.plan(DEV)["network"]["published"] == []
         assert "--publish 8123:80" in trust(box)
@@ -349,7 +354,9 @@ def test_a_build_reads_nothing_outside_the_project(user, key, way):
     for top in (user.outside, user.project / ".devcontainer"):
         user.write(top / "Dockerfile", "FROM base\nCOPY . /copied\n")
     user.link(".devcontainer/link", user.outside)
-    describe(user, build={"dockerfile": "Dockerfile", key: way + ("/Dockerfile" * (key != "context"))})
+    describe(
+        user, build={"dockerfile": "Dockerfile", key: way + ("/Dockerfile" * (key != "context"))}
+    )
     user.run(":", DEV).refused("lies outside")
     assert user.cordon("trust", "--yes").status != 0 and images(user) == ["base:latest"]
 

@@ -12,7 +12,8 @@ void check_container_settings(const policy::DevcontainerFile& file) {
   variables.local["\xff"] = kUnknown;
   const auto check_text = [&](const std::string& text) {
     const std::string expanded = variables.expand(text, {"PATH=/bin"});
-    REQUIRE(expanded.find('\0') == std::string::npos && expanded.find(kUnknown) == std::string::npos);
+    REQUIRE(expanded.find('\0') == std::string::npos &&
+            expanded.find(kUnknown) == std::string::npos);
     if (text.find("${") == std::string::npos) REQUIRE(expanded == text);
   };
   for (const std::string& name : file.settings.variable_names())
@@ -42,7 +43,8 @@ Strings devcontainer_seeds() {
     "appPort": "127.0.0.1:3:4/tcp", "remoteEnv": {"P": "${containerEnv:PATH}:/x", "Q": null},
     "mounts": ["type=bind,src=/a,dst=/b", {"target": "/c"}], "workspaceMount": "source=a,target=/w",
     "onCreateCommand": "a", "postStartCommand": {"b": ["c", "${devcontainerId}"]},})json",
-          std::string(R"({"dockerComposeFile": "c", "service": "s", "workspaceFolder": "/w/x"})") + '\0' +
+          std::string(R"({"dockerComposeFile": "c", "service": "s", "workspaceFolder": "/w/x"})") +
+              '\0' +
               R"({"services": {"s": {"build": {"args": ["A=${B:-c}$$"]}, "environment": {"D": "$E"},
               "volumes": ["..:/w:cached", {"source": "v", "target": "/v"}]}, "t": {}}})"};
 }

@@ -208,8 +208,8 @@ class LayoutBuilder {
   void add_link(const plan::Mount& mount) {
     const Fd directory = open_directory(parent_of(mount.target));
     const std::string name(base_name(mount.target));
-    if (!directory || (!mount.reason.is_requested() && plan_.image && parent_of(mount.target) == "/" &&
-                       stat_entry(directory, name)))
+    if (!directory || (!mount.reason.is_requested() && plan_.image &&
+                       parent_of(mount.target) == "/" && stat_entry(directory, name)))
       return;
     drop_binds_within(mount.target);  // an engine would mount them where the link leads
     confine::place_link(directory, name, mount.source, plan_);

@@ -71,7 +71,9 @@ int init_command(const Arguments& arguments) {
   print_notice(fmt::format(
       "wrote {}, and trusted it as it is now; `cordon explain` shows what it allows", path));
   if (!plan::find_devcontainer_files(place.workspace.path).empty())
-    print_notice("the project has a dev container; to run in it, uncomment `devcontainer` there, or give --devcontainer");
+    print_notice(
+        "the project has a dev container; to run in it, uncomment `devcontainer` there, or give "
+        "--devcontainer");
   return 0;
 }
 
@@ -90,14 +92,17 @@ int trust_command(const Arguments& arguments) {
   if (revokes) {
     bool was_trusted = state::revoke_trust(place, place.workspace.path);
     for (const std::string& path : containers) was_trusted |= state::revoke_trust(place, path);
-    print_notice(was_trusted ? "the project's files can only narrow access now" : "it was not trusted");
+    print_notice(was_trusted ? "the project's files can only narrow access now"
+                             : "it was not trusted");
     return 0;
   }
   const std::optional<plan::ProjectPolicy> project = plan::find_project_policy(place);
   if (!project && containers.empty())
     fail("{} has no {}; `cordon init` writes one", place.workspace.path, plan::kProjectPolicyName);
-  const auto offer = [&](const std::string& path, const std::string& subject, const std::string& content) {
-    if (!yes && can_ask() && ask(printable(fmt::format("trust {}? [y/n]", path)), "yn") != 'y') return false;
+  const auto offer = [&](const std::string& path, const std::string& subject,
+                         const std::string& content) {
+    if (!yes && can_ask() && ask(printable(fmt::format("trust {}? [y/n]", path)), "yn") != 'y')
+      return false;
     flush_output();
     state::grant_trust(place, subject, content);
     print_notice(fmt::format("trusted {} as it is now", path));
@@ -117,8 +122,11 @@ int trust_command(const Arguments& arguments) {
       print_notice(fmt::format("not trusted: {}", error.what()));
       continue;
     }
-    print(printable(fmt::format("with --devcontainer, {} grants:", relative_to(path, place.workspace.path))) + "\n");
-    for (const std::string& grant : plan::grants_of(*container)) print("  " + printable(grant) + "\n");
+    print(printable(fmt::format("with --devcontainer, {} grants:",
+                                relative_to(path, place.workspace.path))) +
+          "\n");
+    for (const std::string& grant : plan::grants_of(*container))
+      print("  " + printable(grant) + "\n");
     is_accepted &= offer(path, path, container->content);
   }
   return is_accepted ? 0 : protocol::kExitNegative;

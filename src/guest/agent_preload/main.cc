@@ -53,8 +53,7 @@ auto redirected(const char* path, const Open& open) {
   if (is_own_file(path)) return open(real_path.data());
   if (!has_data || std::strncmp(path, "/usr/", std::strlen("/usr/")) != 0) return open(path);
   Path moved;
-  const bool is_brought =
-      concatenate(paths::kData, path, moved) && access(moved.data(), F_OK) == 0;
+  const bool is_brought = concatenate(paths::kData, path, moved) && access(moved.data(), F_OK) == 0;
   return open(is_brought ? moved.data() : path);
 }
 

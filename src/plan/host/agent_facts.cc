@@ -88,7 +88,8 @@ AgentFacts gather_agent_facts(const policy::Policy& policy, const Facts& facts) 
       policy.agent.command.empty() ? policy.agent.profile : policy.agent.command;
   if (!policy.image || name.empty()) return agent;
   bring_program(name, false, facts, agent);
-  for (const std::string& helper : std::set(policy.agent.helpers.begin(), policy.agent.helpers.end())) {
+  for (const std::string& helper :
+       std::set(policy.agent.helpers.begin(), policy.agent.helpers.end())) {
     const bool is_in_image = helper == "bash" && facts.image && facts.image->has_bash;
     if (helper != name && !is_in_image) bring_program(helper, true, facts, agent);
   }

@@ -24,13 +24,13 @@ constexpr std::string_view kNodeModules = "/node_modules/";
 
 // A program may load these later, for an add-on that it unpacks. An image's would not fit the
 // host's C library.
-constexpr std::array kRuntimeLibraries = {"libdl.so.2",   "libgcc_s.so.1",  "libm.so.6",
+constexpr std::array kRuntimeLibraries = {"libdl.so.2",     "libgcc_s.so.1",   "libm.so.6",
                                           "libresolv.so.2", "libpthread.so.0", "librt.so.1",
                                           "libstdc++.so.6", "libutil.so.1"};
 
 // A version manager finds its files by these.
-constexpr std::array kManagerVariables = {"ASDF_DATA_DIR", "ASDF_DIR",   "MISE_DATA_DIR",
-                                          "NODENV_ROOT",   "PYENV_ROOT", "VOLTA_HOME",
+constexpr std::array kManagerVariables = {"ASDF_DATA_DIR", "ASDF_DIR",       "MISE_DATA_DIR",
+                                          "NODENV_ROOT",   "PYENV_ROOT",     "VOLTA_HOME",
                                           "XDG_DATA_HOME", "XDG_CONFIG_HOME"};
 
 // Debian's and Fedora's Node read some of their built-in modules from files.
@@ -97,7 +97,8 @@ std::string behind_shim(const std::string& path, const Place& place) {
     manager = base_name(top).substr(base_name(top).starts_with('.') ? 1 : 0);
   if (manager.empty()) return path;
   std::string program = find_own_program(manager, place);
-  if (program.empty()) program = base_name(file.path) == manager ? file.path : top + "/bin/" + manager;
+  if (program.empty())
+    program = base_name(file.path) == manager ? file.path : top + "/bin/" + manager;
   const Argv argv = {program, "which", std::string(base_name(path))};
   resolve_own(program, place);
   // These choose the default version.
@@ -257,7 +258,8 @@ class PartCollector {
     const std::string program = add_file(python.text("program"));
     add(Kind::text, join(top, "pyvenv.cfg"),
         fmt::format("home = {}\ninclude-system-site-packages = false\n", parent_of(program)));
-    add(Kind::text, fmt::format("{}/lib/{}/site-packages/host.pth", top, base_name(library)), lines);
+    add(Kind::text, fmt::format("{}/lib/{}/site-packages/host.pth", top, base_name(library)),
+        lines);
     add(Kind::link, join(top, "bin/python"), program);
     return join(top, "bin/python");
   }
@@ -297,28 +299,28 @@ class PartCollector {
     for (std::string_view above = package; above != "/"; above = parent_of(above)) {
       const std::string path = fmt::format("{}{}{}", above, kNodeModules, name);
       const ResolvedPath found = resolve_path(path);
-      if (found.is_directory()) return found.path.find(kNodeModules) != std::string::npos ? path : "";
+      if (found.is_directory())
+        return found.path.find(kNodeModules) != std::string::npos ? path : "";
     }
     return "";
   }
 
   void find_native_code(const std::string& top, const std::string& left_out) {
-    walk_tree(open_without_links(top, kOpenDirectory),
-              [&](FdRef directory, const std::string& name, const std::string& inner,
-                  const Stat& status) {
-                if (inner == left_out && S_ISDIR(status.st_mode)) {
-                  add(Kind::empty, under(agent_paths::kRoot, join(top, inner)));
-                  return false;
-                }
-                if (!S_ISREG(status.st_mode)) return name != "__pycache__";
-                if (name.ends_with(".node") || name.ends_with(".so")) {
-                  if (elf_at(directory, name)) add_ons_.push_back(join(top, inner));
-                } else if ((status.st_mode & S_IXUSR) != 0 &&
-                           name.find(".so.") == std::string::npos) {
-                  programs_.insert(join(top, inner));
-                }
-                return true;
-              });
+    walk_tree(
+        open_without_links(top, kOpenDirectory), [&](FdRef directory, const std::string& name,
+                                                     const std::string& inner, const Stat& status) {
+          if (inner == left_out && S_ISDIR(status.st_mode)) {
+            add(Kind::empty, under(agent_paths::kRoot, join(top, inner)));
+            return false;
+          }
+          if (!S_ISREG(status.st_mode)) return name != "__pycache__";
+          if (name.ends_with(".node") || name.ends_with(".so")) {
+            if (elf_at(directory, name)) add_ons_.push_back(join(top, inner));
+          } else if ((status.st_mode & S_IXUSR) != 0 && name.find(".so.") == std::string::npos) {
+            programs_.insert(join(top, inner));
+          }
+          return true;
+        });
   }
 
   void add_dynamic(const std::string& program, const std::string& loader,

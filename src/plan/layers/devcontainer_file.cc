@@ -46,7 +46,8 @@ class DevcontainerReader {
   const std::string& read_text(const std::string& path) {
     const std::string real = path_within(place_.workspace.path, path);
     const Fd file = open_without_links(real, O_RDONLY | O_NONBLOCK);
-    if (const Stat status = stat_of(file); !S_ISREG(status.st_mode) || status.st_size > off_t{kMaxPolicySize})
+    if (const Stat status = stat_of(file);
+        !S_ISREG(status.st_mode) || status.st_size > off_t{kMaxPolicySize})
       fail("{} is not a file of at most 4 MiB", path);
     project_.files.push_back(path);
     return texts_.emplace_back(read_all(file, kMaxPolicySize));
@@ -65,7 +66,8 @@ class DevcontainerReader {
     file.build.reset();
     file.workspace_folder = project_.variables.expand(file.workspace_folder);
     policy::add_compose_service(
-        documents, std::string(parent_of(normalize(beside_file(file.compose_files.front())))), file);
+        documents, std::string(parent_of(normalize(beside_file(file.compose_files.front())))),
+        file);
   }
 
   const Place& place_;

@@ -15,8 +15,8 @@ std::vector<std::string> find_devcontainer_files(const std::string& workspace);
 
 struct ProjectDevcontainer {
   std::string path;
-  policy::DevcontainerFile file;   // with its Compose service
-  std::vector<std::string> files;  // all that was read
+  policy::DevcontainerFile file;           // with its Compose service
+  std::vector<std::string> files;          // all that was read
   std::vector<std::string> feature_texts;  // of the project's own Features
   // The text of all the files. Trust is given to this, under the record of `path`.
   std::string content;

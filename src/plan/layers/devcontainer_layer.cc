@@ -39,7 +39,8 @@ std::string choose_devcontainer(const policy::Policy& policy, const Place& place
   std::vector<std::string> paths = find_devcontainer_files(workspace);
   if (paths.empty() && devcontainer_layer(policy) == 1) return "";
   if (paths.empty())
-    fail("--devcontainer: {} has no .devcontainer/devcontainer.json or .devcontainer.json", workspace);
+    fail("--devcontainer: {} has no .devcontainer/devcontainer.json or .devcontainer.json",
+         workspace);
   if (paths.size() == 1 || std::ranges::count(relative_to(paths.front(), workspace), '/') < 2)
     return paths.front();
   for (std::string& path : paths) path = std::string(relative_to(path, workspace));
@@ -67,7 +68,8 @@ class DevcontainerLayer {
     place_workspace();
     describe_image();
     if (!is_whole) choose_image();
-    result_.makes_image = policy_.image && policy_.image->text() == policy::ImageName(image_name()).text();
+    result_.makes_image =
+        policy_.image && policy_.image->text() == policy::ImageName(image_name()).text();
     publish_ports();
     grant_sudo();
     warn_of_withheld();
@@ -114,10 +116,13 @@ class DevcontainerLayer {
     const policy::DevcontainerFile& file = project_.file;
     const std::string& workspace = place_.workspace.path;
     policy::ContainerVariables& variables = result_.variables;
-    const auto inside = [&](const std::string& path) { return normalize("/" + variables.expand(path)); };
+    const auto inside = [&](const std::string& path) {
+      return normalize("/" + variables.expand(path));
+    };
     std::string target = file.mount_target.empty() ? join("/workspaces", base_name(workspace))
                                                    : inside(file.mount_target);
-    const std::string folder = file.workspace_folder.empty() ? target : inside(file.workspace_folder);
+    const std::string folder =
+        file.workspace_folder.empty() ? target : inside(file.workspace_folder);
     std::string source = file.mount_source.empty() ? workspace : inside(file.mount_source);
     // The file may mount a directory above the project, and name the project beneath it.
     if (is_within(workspace, source)) {
@@ -132,7 +137,8 @@ class DevcontainerLayer {
     result_.link_target = source;
     variables.container_folder = rebase_path(folder, result_.link, source);
     variables.container_folder_name = base_name(folder);
-    if (!policy_.workdir && place_.current_directory == workspace && variables.container_folder != workspace)
+    if (!policy_.workdir && place_.current_directory == workspace &&
+        variables.container_folder != workspace)
       policy_.workdir = variables.container_folder;
   }
 
@@ -160,13 +166,15 @@ class DevcontainerLayer {
       add_all(build->arguments);
     }
     for (const policy::Feature& feature : result_.features) {
-      recipe.insert(recipe.end(), {feature.id, result_.settings.container_user, result_.settings.remote_user});
+      recipe.insert(recipe.end(),
+                    {feature.id, result_.settings.container_user, result_.settings.remote_user});
       add_all(feature.options);
     }
     recipe.insert(recipe.end(), result_.feature_order.begin(), result_.feature_order.end());
     recipe.insert(recipe.end(), project_.feature_texts.begin(), project_.feature_texts.end());
     std::string project = lower_case(base_name(place_.workspace.path).substr(0, 40));
-    std::erase_if(project, [](unsigned char letter) { return letter >= 0x80 || std::isalnum(letter) == 0; });
+    std::erase_if(project,
+                  [](unsigned char letter) { return letter >= 0x80 || std::isalnum(letter) == 0; });
     return fmt::format("devcontainer/{}-{}:{}", project.empty() ? "project" : project,
                        sha256_hex(project_.path).substr(0, 12),
                        sha256_hex(encoded(recipe)).substr(0, 12));
@@ -183,7 +191,8 @@ class DevcontainerLayer {
     std::vector<policy::Publication>& published = policy_.network.published;
     for (const policy::ForwardedPort& each : project_.file.settings.ports) {
       if (std::ranges::count(published, each.port, &policy::Publication::port) > 0) continue;
-      const policy::Assignment publish = from_file("publish", fmt::format("{}:{}", each.host_port, each.port));
+      const policy::Assignment publish =
+          from_file("publish", fmt::format("{}:{}", each.host_port, each.port));
       if (!result_.is_trusted) {
         withheld_.push_back(fmt::format("the port {}", each.port));
       } else if (is_admitted(publish)) {

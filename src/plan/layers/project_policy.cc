@@ -63,7 +63,8 @@ ProjectPolicy::Trust find_trust(const std::string& subject, const std::string& c
   const std::optional<std::string> hash =
       try_read_link(kCurrentDirectory, join(place.state_directory.path, trust_record(subject)));
   if (!hash) return ProjectPolicy::Trust::none;
-  return *hash == sha256_hex(content) ? ProjectPolicy::Trust::given : ProjectPolicy::Trust::outdated;
+  return *hash == sha256_hex(content) ? ProjectPolicy::Trust::given
+                                      : ProjectPolicy::Trust::outdated;
 }
 
 }  // namespace cordon::plan
