@@ -25,15 +25,9 @@ namespace {
 using PlacedEntries = std::set<std::string, std::less<>>;
 
 // Container engines make these by themselves.
-<<<<<<< HEAD
 constexpr std::array kPlacedByEngines = {".dockerenv",        "etc/hostname", "etc/machine-id", "etc/mtab/",
                                          "run/.containerenv", "run/host",     "sys"};
 constexpr std::array kAlwaysCovered = {"/dev", "/proc", plan::kOwnDirectory};
-=======
-constexpr std::array kPlacedByEngines = {".dockerenv",        "dev",       "etc/hostname",
-                                         "etc/machine-id",    "etc/mtab/", "proc",
-                                         "run/.containerenv", "run/host",  "sys"};
->>>>>>> 9c307cd
 constexpr std::string_view kDisplaced = ".displaced";
 
 PlacedEntries read_placed(const std::string& storage) {
