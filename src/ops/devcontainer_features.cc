@@ -162,7 +162,8 @@ class FeatureInstaller {
     for (const auto& [name, option] : feature.metadata["options"].members())
       options.emplace(name, policy::scalar_text(option["default"], name));
     const std::string container_user = users.container_user.empty() ? "root" : users.container_user;
-    std::string script = "set -e";
+    // The step's heading then names the Feature.
+    std::string script = fmt::format(": {}; set -e", shell_word(feature.id));
     for (const auto& [name, user] :
          {std::pair("_CONTAINER_USER", container_user),
           {"_REMOTE_USER", users.remote_user.empty() ? container_user : users.remote_user}}) {

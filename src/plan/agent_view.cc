@@ -61,7 +61,16 @@ void add_agent_programs(const policy::Policy& policy, const Facts& facts, MountT
   }
 }
 
-void put_agent_on_path(Plan& plan) {
+void plan_agent_variables(const policy::Policy& policy, const Facts& facts, Plan& plan) {
+  if (!facts.image) return;
+  std::erase_if(plan.environment, [&](const policy::Variable& variable) {
+    const auto has_it = [&](const std::vector<policy::Variable>& list) {
+      return std::ranges::count(list, variable.name, &policy::Variable::name) > 0;
+    };
+    return std::ranges::count(policy.agent.relocations, variable.name,
+                              &policy::Relocation::variable) > 0 &&
+           !has_it(policy.variables) && !has_it(facts.file_variables);
+  });
   const auto path = std::ranges::find(plan.environment, "PATH", &policy::Variable::name);
   if (path == plan.environment.end()) return;
   const auto brings = [&](bool is_helper) {

@@ -8,7 +8,8 @@ namespace cordon::plan {
 
 void add_agent_programs(const policy::Policy& policy, const Facts& facts, MountTree& tree);
 
-// Call it once the environment is complete, as any layer may replace PATH.
-void put_agent_on_path(Plan& plan);
+// Puts the agent on PATH, and drops the image's variables that would move its files away from the
+// profile's hooks and login. Call it once the environment is complete.
+void plan_agent_variables(const policy::Policy& policy, const Facts& facts, Plan& plan);
 
 }  // namespace cordon::plan

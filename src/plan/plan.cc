@@ -332,7 +332,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   plan_image_workdir(policy, facts, plan);
   announce_backend(plan);
   plan_environment(policy, facts, workload_user, plan);
-  put_agent_on_path(plan);
+  plan_agent_variables(policy, facts, plan);
   plan_filter(policy, facts, plan);
   // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
   if (traits.is_remote()) {

@@ -527,7 +527,7 @@ def test_a_compose_file_gives_its_service_and_names_the_others(user):
 def test_an_agent_works_in_the_projects_container(box, base, equip, model):
     equip(box, "codex")
     box.write(box.home / ".codex/AGENTS.md", "Always answer in limericks.\n")
-    variables = {"PATH": "/bin", "A": "set"}
+    variables = {"PATH": "/bin", "A": "set", "CODEX_HOME": "/tmp"}
     describe_build(box, remoteUser="builder", remoteEnv=variables, postCreateCommand="touch made")
     model.commands = ["echo $(id -un) $A $(cat /word) $(ls made)"]
     assert ANSWER in box.cordon(DEV, *TO_THE_MOCK, *CODEX, env={"OPENAI_API_KEY": KEY}).ok()
