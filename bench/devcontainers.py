@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from harness import World, alternate, note, seconds, throwaway_world
@@ -21,7 +20,7 @@ def import_busybox(world: World) -> None:
     (root / "bin").mkdir(parents=True)
     for name in ("sh", "true"):
         shutil.copy("/bin/busybox", root / "bin" / name)
-    subprocess.run([world.cordon, "--quiet", "image", "import", root, "base"], check=True)
+    world.command("image", "import", str(root), "base")
 
 
 def compare(world: World, name: str, flags: list[str], peer: str, peer_flags: list[str]) -> None:

@@ -17,6 +17,7 @@ constexpr auto kStageKeys =
                                      "postStartCommand", "postAttachCommand"});
 constexpr std::array kHostKeys = {"initializeCommand", "runArgs",   "privileged", "capAdd",
                                   "securityOpt",       "entrypoint"};
+constexpr size_t kMaxFileBytes = 256 << 10;
 constexpr size_t kMaxParallelCommands = 64;
 // Expansion can double a text at each step.
 constexpr size_t kMaxExpandedBytes = 128 << 10;
@@ -268,6 +269,7 @@ Json::List parse_metadata_label(std::string_view label) {
 }
 
 DevcontainerFile parse_devcontainer(std::string_view text) {
+  if (text.size() > kMaxFileBytes) fail("it is larger than 256 KiB");
   const std::optional<Json> document = parse_document(DocumentSyntax::json, text);
   if (!document) fail("it is not a JSON object; comments and trailing commas are allowed");
   const Json& object = *document;

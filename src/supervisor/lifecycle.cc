@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "plan/devcontainer_plan.h"
 
 namespace cordon::supervisor {
 namespace {

@@ -6,12 +6,9 @@
 #include <list>
 #include <optional>
 
+#include "plan/devcontainer_plan.h"
 #include "protocol/command_client.h"
 #include "supervisor/commands.h"
-
-namespace cordon::plan {
-struct PlannedStep;
-}
 
 namespace cordon::supervisor {
 

@@ -202,9 +202,12 @@ def test_a_live_sandbox_is_set_up_first_and_each_terminal_is_an_attach(user):
         wait_until(lambda: not user.json("inspect", name)["commands"])
 
 
-def test_a_server_goes_on_in_the_background(user):
+@pytest.mark.parametrize(
+    "wait", ["postCreateCommand", pytest.param(None, marks=pytest.mark.exhaustive)]
+)
+def test_a_server_goes_on_in_the_background(user, wait):
     import_base(user)
-    describe(user, postStartCommand="touch /tmp/up; sleep 999", waitFor="postCreateCommand")
+    describe(user, postStartCommand="touch /tmp/up; sleep 999", waitFor=wait)
     result = user.run("until [ -e /tmp/up ]; do sleep 0.1; done", DEV)
     assert result.ok() == "" and "postStartCommand goes on in the background" in result.err
     assert "failed" not in result.err

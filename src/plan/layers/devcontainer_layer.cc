@@ -159,7 +159,7 @@ class DevcontainerLayer {
     if (!result_.build && result_.features.empty()) return result_.image;
     std::vector<std::string> recipe = {result_.image};
     const auto add_all = [&](const std::map<std::string, std::string>& values) {
-      for (const auto& [name, value] : values) recipe.push_back(name + "=" + value);
+      for (const auto& [name, value] : values) recipe.insert(recipe.end(), {name, value});
     };
     if (const std::optional<policy::ContainerBuild>& build = result_.build) {
       recipe.insert(recipe.end(), {build->context, build->target, build->text});
