@@ -126,10 +126,15 @@ class StepMounts {
 
 policy::Policy policy_for(const BuildStep& step) {
   const policy::Policy& given = step.policy;
+  const bool is_traced_by_ceiling =
+      std::ranges::any_of(given.ceiling.assignments, [](const policy::Assignment& each) {
+        return each.option() == "trace" && each.value == "true";
+      });
   policy::Policy policy{.backend = given.backend,
                         .risk = given.risk,
                         .backend_options = given.backend_options,
                         .image = policy::ImageName("build-step"),
+                        .trace = given.trace && is_traced_by_ceiling,
                         .mode = policy::WorkspaceMode::readonly,
                         .workdir = step.workdir,
                         .user = "root",
@@ -147,14 +152,31 @@ policy::Policy policy_for(const BuildStep& step) {
   return policy;
 }
 
+// With one id, root needs no capability, so a backend that grants none can still run the step. But
+// it must notice each chown, or the image would silently get the wrong owners.
+plan::Plan plan_as_root(runtime::RunRequest& request) {
+  plan::Plan plan;
+  try {
+    plan = runtime::explain_sandbox(request);
+  } catch (const Error&) {
+    request.policy.capabilities = 0;
+    plan = runtime::explain_sandbox(request);
+  }
+  if (!plan.subordinate_ids && !plan.users.records_owners)
+    fail("the {} backend cannot run a build step{}, as it would lose the owners of files{}",
+         plan.backend.name, request.policy.trace ? " under --trace without subordinate ids" : "",
+         request.policy.trace ? "" : "; --backend namespace can");
+  return plan;
+}
+
 // With several ids, the command becomes the user, and may write only what that user may. With one,
 // the user owns everything.
-void choose_user(const BuildStep& step, runtime::RunRequest& request) {
+void choose_user(const BuildStep& step, const plan::Plan& as_root, runtime::RunRequest& request) {
   policy::Policy& policy = request.policy;
   policy.sudo = std::ranges::any_of(step.command, [](const std::string& argument) {
     return argument.find("sudo") != std::string::npos;
   });
-  if (runtime::explain_sandbox(request).subordinate_ids) {
+  if (as_root.subordinate_ids) {
     policy.command_user = step.user_name;
   } else {
     policy.user = fmt::format("{}:{}", step.user.uid, step.user.gid);
@@ -177,7 +199,10 @@ runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& lay
   // An engine's read-only copy is never made for a step, so the directory is only a name.
   request.image = {image::make_record(step.layers, image::blank_configuration()), layer.directory,
                    step.layers};
-  if (step.user != Owner()) choose_user(step, request);
+  const plan::Plan as_root = plan_as_root(request);
+  if (!as_root.subordinate_ids)
+    notify("without subordinate ids, a step sees every file as its own, so some owners may differ");
+  if (step.user != Owner()) choose_user(step, as_root, request);
   request.on_claimed = [&](const state::SandboxDirectory& directory) {
     mounts.bring_in(directory.fd());
   };

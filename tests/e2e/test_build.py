@@ -64,7 +64,7 @@ COPY --chown=builder a.txt own/
 USER builder
 RUN touch data/new && echo more >> own/a.txt
 USER root
-RUN chown 7 data/new && ln -s x link && chown -h 8:9 link"""
+RUN chown 7:50 data/new && ln -s x link && chown -h 8:9 link"""
 
 
 def assert_owners(files):
