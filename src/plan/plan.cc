@@ -220,7 +220,7 @@ ImagePlan plan_image(const policy::Policy& policy, const Facts& facts, const Pla
     result.trust_directories.emplace_back(parent_of(bundle));
   if (plan.backend.traits.view == FileView::mounts) {
     result.storage = result.changes;
-  } else if (image.is_changed || policy.step_mounts || policy.sudo ||
+  } else if (image.is_changed || policy.step_mounts || policy.sudo || policy.devcontainer ||
              (policy.user && plan.inside.uid == 0)) {
     result.storage = result.changes + kImageCopySuffix;
     result.is_copy = true;

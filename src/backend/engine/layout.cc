@@ -145,15 +145,12 @@ class LayoutBuilder {
         fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
              mount.target, describe_errno(errno));
     }
-    if (mount.kind != Kind::pin) drop_binds_within(mount.target);
-    set(mount.target, std::move(bind), ground);
-  }
-
-  // For the image's bind mounts that something else replaces.
-  void drop_binds_within(const std::string& path) {
+    // Drop the image's bind mounts that this mount covers.
     std::erase_if(binds_, [&](const auto& entry) {
-      return is_within(entry.first, path) && bind_states_.erase(entry.first) > 0;
+      const bool is_covered = is_within(entry.first, mount.target) && mount.kind != Kind::pin;
+      return is_covered && bind_states_.erase(entry.first) > 0;
     });
+    set(mount.target, std::move(bind), ground);
   }
 
   void add(const plan::Mount& mount) {
@@ -211,7 +208,6 @@ class LayoutBuilder {
     if (!directory || (!mount.reason.is_requested() && plan_.image &&
                        parent_of(mount.target) == "/" && stat_entry(directory, name)))
       return;
-    drop_binds_within(mount.target);  // an engine would mount them where the link leads
     confine::place_link(directory, name, mount.source, plan_);
   }
 
