@@ -1,6 +1,7 @@
 #include "backend/podman/podman_backend.h"
 
 #include "backend/engine/oci.h"
+#include "confine/mount_points.h"
 
 namespace cordon::backend {
 namespace {
@@ -25,6 +26,12 @@ EngineCommands podman_commands(const Container& container) {
               "--umask=0022",
               plan.caller_is_root ? "--userns=host" : "--userns=keep-id",
               root.writable ? "--read-only=false" : "--read-only"};
+  // Rootless Podman would make it under a subordinate id, and no fork could then copy it.
+  if (root.writable) {
+    const Fd top = open_without_links(root.source, O_PATH);
+    confine::make_mount_point(confine::make_directories_in(top, "run", plan), ".containerenv",
+                              false, plan);
+  }
   append(run, run_options(container));
   // Rootless Podman fails on a cgroup controller that systemd has not delegated.
   append(run, limit_options(container, [&](const char* controller) {
