@@ -11,15 +11,15 @@
 
 #include "backend/engine/container.h"
 #include "base/codec.h"
+#include "base/record.h"
 #include "base/text.h"
+#include "image/helper_protocol.h"
 #include "state/reserve.h"
 #include "state/sandbox_directory.h"
 #include "sys/helper.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
 #include "sys/process.h"
-#include "base/record.h"
-#include "image/helper_protocol.h"
 
 namespace cordon::ops {
 namespace {
@@ -64,6 +64,16 @@ image::StoredImage add_image(const policy::ImageName& name, const ImageImport& h
   } catch (const Error& error) {
     fail("cannot {}: {}", action, error.what());
   }
+}
+
+std::string need_skopeo() {
+  const std::optional<std::string> skopeo =
+      backend::find_engine("skopeo", plan::find_place(std::nullopt).workspace.path);
+  if (!skopeo)
+    fail(
+        "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
+        "writes");
+  return *skopeo;
 }
 
 // Runs skopeo with the draft as its working directory, because skopeo would take a colon in a path
@@ -130,9 +140,10 @@ void export_image(const policy::ImageName& name, const std::string& destination,
   const Fd hold = store.hold(image);
   const auto write_to = [&](FdRef archive) {
     if (isatty(archive.get()) == 1) fail("the archive cannot go to a terminal");
-    run_image_helper({"export", state.value().path(), image.record.id,
-                      store.has_name(name) && name.text().find('@') == std::string::npos ? name.text() : ""},
-                     archive, progress);
+    run_image_helper(
+        {"export", state.value().path(), image.record.id,
+         store.has_name(name) && name.text().find('@') == std::string::npos ? name.text() : ""},
+        archive, progress);
   };
   if (destination == "-") return write_to(STDOUT_FILENO);
   const ResolvedPath file =
@@ -167,17 +178,28 @@ image::StoredImage import_image(const std::string& source, const policy::ImageNa
 
 image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& how,
                               bool shows_progress) {
-  const std::optional<std::string> skopeo =
-      backend::find_engine("skopeo", plan::find_place(std::nullopt).workspace.path);
-  if (!skopeo)
-    fail(
-        "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
-        "writes");
+  const std::string skopeo = need_skopeo();
   return add_image(name, how, "pull " + name.text(), [&](const std::string& draft) {
     run_skopeo(
-        {*skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
+        {skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
         draft, how.max_bytes, shows_progress);
     return open_file(kCurrentDirectory, join(draft, "layout"), kOpenDirectory);
+  });
+}
+
+// skopeo checks the digest, and names the archive by it.
+void pull_artifact(const policy::ImageName& reference, const policy::ImageName& name) {
+  const std::string skopeo = need_skopeo();
+  const ImageImport how;
+  add_image(name, how, "pull " + reference.text(), [&](const std::string& draft) {
+    run_skopeo(
+        {skopeo, "copy", "--remove-signatures", "docker://" + reference.text(), "dir:artifact"},
+        draft, how.max_bytes, false);
+    const Fd artifact = open_file(kCurrentDirectory, join(draft, "artifact"), kOpenDirectory);
+    const Json layers = Json::parse(read_file(artifact, "manifest.json"))["layers"];
+    if (layers.items().size() != 1) fail("it is not an artifact with one archive");
+    const std::string digest = layers.items().front().text("digest");
+    return open_beneath(artifact, digest.substr(digest.find(':') + 1), O_RDONLY);
   });
 }
 

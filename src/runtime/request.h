@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "image/store.h"
 #include "plan/host/place.h"
 #include "policy/sandbox_name.h"
-#include "supervisor/terminal.h"
-#include "image/store.h"
 #include "protocol/outcome.h"
 #include "state/sandbox_directory.h"
+#include "supervisor/terminal.h"
 
 namespace cordon::runtime {
 
@@ -46,6 +46,7 @@ struct RunRequest {
   std::optional<std::string> options;  // encoded, and stored for a later `cordon move`
   // Shows what will cost money, and returns whether the user agrees. If unset, the answer is no.
   std::function<bool(const std::string& expense)> confirm;
+  bool is_confirmed = false;  // --yes
   decltype(backend::ProgressReporter::progress) progress;
 };
 

@@ -205,9 +205,10 @@ class LayoutBuilder {
   void add_link(const plan::Mount& mount) {
     const Fd directory = open_directory(parent_of(mount.target));
     const std::string name(base_name(mount.target));
-    if (directory &&
-        !(plan_.image && parent_of(mount.target) == "/" && stat_entry(directory, name)))
-      confine::place_link(directory, name, mount.source, plan_);
+    if (!directory || (!mount.reason.is_requested() && plan_.image &&
+                       parent_of(mount.target) == "/" && stat_entry(directory, name)))
+      return;
+    confine::place_link(directory, name, mount.source, plan_);
   }
 
   // A mount point cannot be renamed.
