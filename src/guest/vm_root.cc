@@ -55,7 +55,7 @@ void mount_cgroups(uint64_t max_processes) {
   write_setting(top, "pids.max", std::to_string(max_processes));
 }
 
-// Only in an image. The host's set-id programs belong to an id that stands for all unmapped ones.
+// Only in an image that root owns. Elsewhere, a set-id program would take root's own id away.
 void allow_set_id_programs() {
   if (is_mounted_read_only("/")) return;
   mount_attr attributes{.attr_clr = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
@@ -76,7 +76,7 @@ void open_machine_to_root(const protocol::GuestSetup& setup) {
   // Only a machine without a SYN tap would need that, and containers must not inherit a filter.
   if (setup.filter.intercept_connects)
     fail("the machine's kernel lacks nftables modules, which its root needs for the network");
-  allow_set_id_programs();
+  if (setup.inside.uid == 0) allow_set_id_programs();
   detach_initramfs();
   mount_all_devices();
   mount_over("/sys", "sysfs", MS_NODEV);

@@ -56,7 +56,7 @@ constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE
 // an id that the caller cannot clean up after.
 const char* subordinate_ids_obstacle(const policy::Policy& policy, const Facts& facts,
                                      const Plan& plan, CapabilitySet needed) {
-  if (!plan.backend.traits.supports_subordinate_ids)
+  if (!plan.backend.traits.supports_subordinate_ids && !plan.has_vm_root)
     return "this backend does not support subordinate ids";
   if (!facts.subordinate_ids)
     return "/etc/subuid and /etc/subgid give you no usable subordinate ids";
@@ -77,7 +77,9 @@ void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan
   const CapabilitySet needed = kManagesUsers | (policy.sudo ? 1U << CAP_SETPCAP : 0);
   if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan, needed)) {
     plan.caveats.push_back(
-        fmt::format("root has one id, and cannot become another user: {}", obstacle));
+        plan.has_vm_root
+            ? fmt::format("a file's owner lasts only until the machine stops: {}", obstacle)
+            : fmt::format("root has one id, and cannot become another user: {}", obstacle));
     return;
   }
   plan.subordinate_ids = facts.subordinate_ids;

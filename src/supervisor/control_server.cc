@@ -89,7 +89,7 @@ void ControlServer::watch(Poller& poller) {
 void ControlServer::update_hold() {
   follower_.set_held(std::ranges::any_of(clients_, &ControlClient::is_holder));
   const bool is_paused = std::ranges::any_of(clients_, &ControlClient::has_paused);
-  if (freeze_) freeze_(is_paused);
+  if (freeze_ && !is_paused) freeze_(false);
   const bool is_frozen = is_frozen_by_request_ || is_paused;
   if (std::exchange(is_frozen_, is_frozen) != is_frozen) guest_.send(message::Freeze{is_frozen});
 }
@@ -257,8 +257,10 @@ reply::Status ControlServer::status(message::Measured usage) const {
 
 void ControlServer::deliver(const message::Measured& usage) {
   for (ControlClient& client : clients_) {
-    if (std::exchange(client.wants_usage, false))
-      client.channel->send(protocol::as_message(protocol::Reply(status(usage))));
+    if (!std::exchange(client.wants_usage, false)) continue;
+    // A client takes this answer as the sign that its pause has begun.
+    if (freeze_ && client.has_paused) freeze_(true);
+    client.channel->send(protocol::as_message(protocol::Reply(status(usage))));
   }
 }
 

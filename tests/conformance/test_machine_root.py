@@ -154,7 +154,7 @@ def test_the_ceiling_bounds_root_and_the_engine(box, ceiling):  # noqa: F811
 
 
 def test_a_pause_stops_the_whole_machine(box):
-    """The apply is held at a step between its look at the files and its copy of them."""
+    """The first apply is stopped at a step between its look at the files and its copy of them."""
     box.create(*ROOT)
     box.exec("touch new").ok()
     [supervisor] = box.supervisors()
@@ -167,7 +167,8 @@ def test_a_pause_stops_the_whole_machine(box):
             wait_until(lambda: process_state(qemu) == "T")
         finally:
             os.killpg(applying.pid, 9)
-    assert box.exec("echo running").ok() == "running\n"
+    box.cordon("apply").ok()
+    assert box.read("new") == "" and box.exec("echo running").ok() == "running\n"
 
 
 def test_users_and_set_id_programs_work_in_an_image(box):

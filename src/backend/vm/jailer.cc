@@ -1,5 +1,7 @@
 #include "backend/vm/jailer.h"
 
+#include <linux/capability.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -127,6 +129,13 @@ void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   // QEMU's 9p server holds back all other calls on paths during a rename, and its working
   // directories are only paths. A paused machine would also miss its heartbeats.
   jail_plan.jail.pauses_for_renames = false;
+  if (plan.has_vm_root) {
+    // These reach only the files of the jail's own ids, and no read-only mount.
+    constexpr CapabilitySet kIgnoresModes = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+    constexpr CapabilitySet kForNesting = CapabilitySet{1} << CAP_SETFCAP;
+    jail_plan.capabilities = (plan.capabilities & ~kForNesting) | kIgnoresModes;
+    jail_plan.subordinate_ids = plan.subordinate_ids;
+  }
   jail_plan.image = plan.image;
   jail_plan.staging = plan.staging;
   for (const plan::StagedTreePlan& tree : plan.trees)
