@@ -76,6 +76,7 @@ test-smoke: all
 
 test-conformance: all
 	@$(NEED) e2e engines
+	@scripts/need-cpython-tests.sh
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
 	@scripts/need-remote.sh
@@ -120,6 +121,7 @@ bench: all
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
+	@scripts/need-baseline.sh
 	$(PYTHON) bench/machines.py
 	@$(NEED) e2e
 	@scripts/need-web.sh all

@@ -230,14 +230,8 @@ void add_attribute_rules(Filter& filter) {
   for (const AttributeCall& call : kAttributeCalls) filter.add(SCMP_ACT_NOTIFY, call.number);
 }
 
-void add_open_file_rules(Filter& filter) {
-  filter.add(SCMP_ACT_NOTIFY, "ftruncate fchmod fchown inotify_add_watch");
-  filter.add(SCMP_ACT_NOTIFY, "utimensat", {{1, SCMP_CMP_EQ, 0, 0}});
-}
-
 std::string compile_vm() {
   Filter filter(kAllow);
-  add_open_file_rules(filter);
   filter.add(SCMP_ACT_NOTIFY, "connect",
              {{5, SCMP_CMP_NE, kBypassListener, 0}, {2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
   return filter.program();
@@ -262,7 +256,6 @@ std::string compile_command(unsigned number) {
   if ((number & CommandFilter{.attributes = true}.number()) != 0) add_attribute_rules(filter);
   if ((number & CommandFilter{.forks = true}.number()) != 0)
     filter.add(SCMP_ACT_NOTIFY, "clone fork vfork");
-  if ((number & CommandFilter{.open_files = true}.number()) != 0) add_open_file_rules(filter);
   return filter.program();
 }
 
@@ -312,6 +305,19 @@ std::string compile_screen() {
   return filter.program();
 }
 
+std::string compile_file_server() {
+  Filter filter(kRefuse);
+  filter.add(
+      kAllow,
+      "read write poll ppoll close fcntl brk munmap mremap madvise futex clock_gettime "
+      "restart_syscall exit_group geteuid prlimit64 openat openat2 statx fstat newfstatat "
+      "fstatfs getdents64 readlinkat mkdirat mknodat symlinkat linkat unlinkat renameat "
+      "renameat2 chmod fchmodat fchownat truncate ftruncate utimensat pread64 pwritev2 lseek "
+      "fallocate copy_file_range fsync fdatasync getxattr listxattr setxattr removexattr");
+  filter.add(kAllow, "mmap mprotect", {masked(2, PROT_EXEC, 0)});
+  return filter.program();
+}
+
 std::string as_array(std::string_view name, const std::string& program) {
   std::string elements;
   for (size_t at = 0; at < program.size(); at += sizeof(uint64_t)) {
@@ -326,7 +332,8 @@ std::string source_code() {
   std::string arrays =
       as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway()) +
       as_array("kScreen", compile_screen()) + as_array("kSharedHost", compile_shared_host()) +
-      as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm());
+      as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm()) +
+      as_array("kFileServer", compile_file_server());
   std::string commands;
   for (unsigned number = 1; number < kCommandVariants; ++number) {
     arrays += as_array(fmt::format("kCommand{}", number), compile_command(number));
@@ -344,6 +351,7 @@ std::string source_code() {
       "FilterProgram screen_program() {{ return kScreen; }}\n"
       "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"
       "FilterProgram vm_program() {{ return kMachine; }}\n"
+      "FilterProgram file_server_program() {{ return kFileServer; }}\n"
       "FilterProgram reader_program() {{ return kReader; }}\n"
       "FilterProgram command_program(CommandFilter choice) {{\n{}return {{}};\n}}\n"
       "FilterProgram filter_program(protocol::FilterChoice choice) {{\n"

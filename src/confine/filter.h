@@ -23,12 +23,11 @@ struct CommandFilter {
   bool paths = false;       // for --trace
   bool attributes = false;  // changes of a file's mode and the like, which Landlock does not see
   bool forks = false;
-  bool open_files = false;  // watches, and changes through a descriptor, which 9p mishandles
   [[nodiscard]] constexpr unsigned number() const {
-    return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0) | (open_files ? 8 : 0);
+    return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0);
   }
 };
-inline constexpr unsigned kCommandVariants = 16;
+inline constexpr unsigned kCommandVariants = 8;
 FilterProgram command_program(CommandFilter choice);
 
 // An additional filter for a sandbox in the host's network and IPC namespaces. It denies the
@@ -46,9 +45,11 @@ FilterProgram ownerless_program();
 // Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
 Fd load_filters(protocol::FilterChoice choice, bool is_single_id_root, bool shares_host);
 
-// An additional filter in a VM. It intercepts what CommandFilter::open_files does, and also
-// connect().
+// An additional filter in a VM. It intercepts connect().
 FilterProgram vm_program();
+
+// What cordon-vm-files loads into itself: it can only work on files.
+FilterProgram file_server_program();
 
 // What the gateway loads into itself.
 FilterProgram gateway_program();

@@ -106,11 +106,9 @@ Fd confine_self(const protocol::GuestSetup& setup) {
   // With tracing or a shared host, each command needs a seccomp listener of its own.
   protocol::FilterChoice choice = setup.filter;
   choice.trace |= setup.shares_host;
-  if (!setup.is_in_vm || choice.trace)
+  if (!setup.is_in_vm || choice.trace || !choice.intercept_connects)
     return confine::load_filters(choice, setup.inside.uid == 0, setup.shares_host);
-  Fd listener = load_filter_with_listener(choice.intercept_connects
-                                              ? confine::vm_program()
-                                              : confine::command_program({.open_files = true}));
+  Fd listener = load_filter_with_listener(confine::vm_program());
   choice.intercept_connects = false;
   confine::load_filters(choice, setup.inside.uid == 0, false);
   return listener;

@@ -12,7 +12,6 @@
 #include "guest/process_tree.h"
 #include "guest/renames.h"
 #include "guest/session_leader.h"
-#include "guest/stale.h"
 #include "guest/tracing.h"
 #include "guest/usage.h"
 #include "sys/debug_log.h"
@@ -124,10 +123,6 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
   std::optional<int> error;
   if (options_.writable) {
     error = change_attribute(*call, *options_.writable);
-  } else if (options_.checks_open_files && changes_stale_file(*call)) {
-    error = ESTALE;
-  } else if (call->number == SYS_inotify_add_watch) {
-    host_events_.keep_watched_directory(*call);
   } else if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
   } else {
@@ -184,7 +179,7 @@ void Guest::handle(const message::Measure& /*request*/) { channel_.send(measure_
 
 void Guest::handle(const message::Freeze& request) { freeze_all_processes(request.is_frozen); }
 
-void Guest::handle(const message::Touch& request) { host_events_.touch(request.paths); }
+void Guest::handle(const message::Touch& request) { host_events_.announce(request); }
 
 void Guest::handle(const message::OpenGit& request) {
   git_calls_.emplace(request.directory, channel_, streams_);
@@ -296,8 +291,7 @@ Launched Guest::start(const message::Spawn& request, const Command& command,
                : launch(request, fds);
   };
   const confine::CommandFilter filter{request.is_traced, options_.writable.has_value(),
-                                      options_.max_processes > 0,
-                                      request.is_traced && options_.checks_open_files};
+                                      options_.max_processes > 0};
   if (filter.number() == 0) return launch_it();
   Listener& listener = listeners_.emplace_back(Listener{Fd(), request.is_traced});
   return launch_filtered(filter, launch_it, listener.fd, [&] { answer_call(listener, true); });

@@ -27,7 +27,6 @@ struct GuestOptions {
   std::optional<WritablePaths> writable;
   uint64_t max_processes = 0;      // 0 means no limit
   bool announces_resizes = false;  // gVisor sends no SIGWINCH
-  bool checks_open_files = false;  // for 9p; see stale.h
   bool pauses_for_renames = true;  // see renames.h
   Fd relay;                        // to the remote agent; EOF ends the sandbox
   confine::SynTap tap;

@@ -1,44 +1,73 @@
 #include "guest/host_events.h"
 
-#include <sys/resource.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
-#include "base/error.h"
+#include "base/path.h"
+#include "protocol/file_events.h"
 #include "sys/files.h"
 
 namespace cordon::guest {
+namespace {
 
-void HostEvents::keep_watched_directory(const SeccompNotification& call) noexcept {
-  try {
-    rlimit descriptors{};
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) < 0 || watched_.size() >= descriptors.rlim_cur / 2)
-      return;
-    const std::string path = read_caller_text(call, call.arguments[1]);
-    const char* start = path.starts_with('/') ? "root" : "cwd";
-    Fd directory = try_open(kCurrentDirectory, fmt::format("/proc/{}/{}/{}", call.pid, start, path),
-                            O_PATH | O_DIRECTORY);
-    if (!directory) return;
-    const std::string real = read_link(kCurrentDirectory, path_of(directory));
-    watched_[real] = std::move(directory);
-  } catch (const std::exception&) {
-    return;  // the caller is not dumpable, or has gone
+using protocol::vm::Replay;
+
+// Touches the path or, if it is gone, its directory. Setting only the mtime, here to the value that
+// it has, is reported as IN_MODIFY.
+void touch(std::string path) {
+  std::optional<Stat> status = try_stat(kCurrentDirectory, path);
+  if (!status) {
+    path.resize(parent_of(path).size());
+    status = try_stat(kCurrentDirectory, path);
   }
+  if (!status) return;
+  const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, status->st_mtim};
+  utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
-// Setting only the mtime, here to the value that it has, is reported as IN_MODIFY.
-void HostEvents::touch(const std::vector<std::string>& paths) {
-  for (std::string path : paths) {
-    std::optional<Stat> status = try_stat(kCurrentDirectory, path);
-    if (!status || !S_ISDIR(status->st_mode)) watched_.erase(path);
-    if (!status) {
-      path.resize(parent_of(path).size());
-      status = try_stat(kCurrentDirectory, path);
-    }
-    if (!status) continue;
-    const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, status->st_mtim};
-    utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+int make_entry(const char* path, mode_t type) {
+  if (type == S_IFDIR) return mkdir(path, S_IRWXU);
+  return type == S_IFLNK ? symlink(".", path) : mknod(path, type | S_IRWXU, 0);
+}
+
+// None of these calls reaches the host's files.
+void replay_change(const Replay& change, const std::string& path) {
+  if (change.kind == Replay::Kind::deleted) {
+    if (unlinkat(AT_FDCWD, path.c_str(), change.type == S_IFDIR ? AT_REMOVEDIR : 0) < 0)
+      touch(path);
+    return;
   }
+  const bool is_made =
+      change.kind == Replay::Kind::created && make_entry(path.c_str(), change.type) == 0;
+  if (is_made && change.type != S_IFREG) return;
+  // Closing it gives IN_CLOSE_WRITE.
+  const Fd file = change.type == S_IFREG
+                      ? try_open(kCurrentDirectory, path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK)
+                      : Fd();
+  touch(path);
+}
+
+}  // namespace
+
+void HostEvents::announce(const message::Touch& changes) {
+  if (!tree_) tree_ = try_open(kCurrentDirectory, changes.tree, kOpenDirectory);
+  if (!tree_ || ioctl(tree_.get(), protocol::vm::kRevalidate) < 0) {
+    std::ranges::for_each(changes.paths, touch);
+    return;
+  }
+  std::string deleted;
+  for (const std::string& path : changes.paths) {
+    if (!deleted.empty() && is_within(path, deleted)) continue;
+    Replay change;
+    path.copy(change.path.data(), change.path.size() - 1);
+    if (ioctl(tree_.get(), protocol::vm::kBeginReplay, &change) < 0) continue;
+    const std::string changed = path.substr(0, change.length);
+    if (change.kind == Replay::Kind::deleted) deleted = changed;
+    if (change.kind != Replay::Kind::unseen) replay_change(change, changed);
+  }
+  ioctl(tree_.get(), protocol::vm::kEndReplay);
 }
 
 }  // namespace cordon::guest

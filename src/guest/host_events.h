@@ -1,28 +1,18 @@
-// Gives inotify watchers their events where the sandbox has a kernel of its own, which does not see
-// the host's writes.
+// Tells a sandbox's own kernel of the host's writes, which it does not see: a VM's caches must drop
+// what is outdated, and inotify watchers must get their events.
 #pragma once
 
-#include <map>
-#include <string>
-#include <vector>
-
-#include "base/path.h"
+#include "protocol/messages.h"
 #include "sys/fd.h"
-#include "sys/seccomp.h"
 
 namespace cordon::guest {
 
 class HostEvents {
  public:
-  // For an intercepted inotify_add_watch. Uncached 9p makes a new inode at each lookup of a name
-  // that is not in use, so a watch hears nothing unless its directory is kept open.
-  void keep_watched_directory(const SeccompNotification& call) noexcept;
-
-  // Touches each path or, if it is gone, its directory.
-  void touch(const std::vector<std::string>& paths);
+  void announce(const message::Touch& changes);
 
  private:
-  std::map<std::string, Fd, PathOrder> watched_;
+  Fd tree_;  // stays open, in case the workload takes away the right to read it
 };
 
 }  // namespace cordon::guest

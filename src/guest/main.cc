@@ -50,8 +50,7 @@ Fd open_channel(std::string_view how) {
 
 GuestOptions options_of(const protocol::GuestSetup& setup) {
   GuestOptions options{.max_processes = setup.counted_processes,
-                       .announces_resizes = setup.is_emulated,
-                       .checks_open_files = setup.is_in_vm};
+                       .announces_resizes = setup.is_emulated};
   if (!setup.shares_host) return options;
   options.writable.emplace();
   for (const protocol::PathRule& rule : setup.rules) {

@@ -75,7 +75,10 @@ void LiveHold::pause() {
   }
 }
 
+// A VM must have dropped what it had cached of the written files before the workload goes on.
 void LiveHold::resume() {
+  if (is_paused_ && written_.empty()) note_written({""});  // names no file, and has that effect
+  if (!written_.empty()) unless_stopped([this] { live_->announce(std::exchange(written_, {})); });
   if (std::exchange(is_paused_, false)) unless_stopped([this] { live_->pause(false); });
 }
 
@@ -125,7 +128,6 @@ void LiveHold::finish() {
   if (push_)
     supervisor::mark_as_conflicts(staging_->trees(), remote::finish_push(std::move(push_)));
   resume();
-  if (!written_.empty()) unless_stopped([this] { live_->announce(std::exchange(written_, {})); });
 }
 
 state::LiveCheckpoint LiveHold::for_checkpoints() {

@@ -17,7 +17,7 @@ inline constexpr int kControlPort = 2;
 // One mount or symlink in the VM's tree. The host's safety rests on the jail's mounts, not on
 // these.
 struct Step {
-  enum class Kind : uint8_t { cached, live, memory, processors, disk, link };
+  enum class Kind : uint8_t { cached, exclusive, live, memory, processors, disk, link };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::link; }
   Kind kind = Kind::cached;
   std::string target;
@@ -44,10 +44,12 @@ struct Start {
   uint64_t memory = 0;
   uint64_t cpu_quota = 0;  // microseconds in each period; 0 for no limit
   uint64_t tmpfs_bytes = 0;
+  uint64_t open_files = 0;  // the caller's RLIMIT_NOFILE, which other backends pass on too
+  uint64_t max_open_files = 0;
   std::vector<Step> steps;  // the root comes first
   static auto fields(auto& self) {
     return std::tie(self.seed, self.workload.uid, self.workload.gid, self.memory, self.cpu_quota,
-                    self.tmpfs_bytes, self.steps);
+                    self.tmpfs_bytes, self.open_files, self.max_open_files, self.steps);
   }
 };
 

@@ -324,12 +324,13 @@ struct Freeze {
   static auto fields(auto& self) { return std::tie(self.is_frozen); }
 };
 
-// The host has changed these files, and the sandbox's kernel has not seen that. The guest touches
-// each, or else its directory, so that watchers get an event.
+// The host has changed these files, and maybe others, and the sandbox's kernel has not seen that.
+// The guest renews the kernel's caches, and gives watchers an event for each path.
 struct Touch {
   static constexpr uint8_t kTag = 25;
+  std::string tree;  // where a private tree is mounted
   std::vector<std::string> paths;
-  static auto fields(auto& self) { return std::tie(self.paths); }
+  static auto fields(auto& self) { return std::tie(self.tree, self.paths); }
 };
 
 // Makes the guest report its steps, for --debug.

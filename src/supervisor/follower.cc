@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/codec.h"
@@ -57,6 +58,7 @@ void Follower::set_held(bool is_held) {
   if (std::exchange(is_held_, is_held) == is_held) return;
   was_held_ = true;
   stop();
+  if (!is_held) renew_caches();
   for (const workspace::StagedTree& tree : followed_.trees) tree.unload();
 }
 
@@ -68,6 +70,9 @@ reply::LiveView Follower::live_view(std::vector<Fd>& overlays) const {
 
 void Follower::catch_up() {
   if (followed_.trees.empty() || is_held_) return;
+  // The host changes shared directories without the follower.
+  const auto shares = [](const plan::StagedTreePlan& tree) { return !tree.layers.shared.empty(); };
+  if (std::ranges::any_of(followed_.plan.trees, shares)) renew_caches();
   try {
     // Only the process can reach files that belong to subordinate ids.
     if (!socket_ && (is_large() || followed_.plan.subordinate_ids)) start();
@@ -96,17 +101,26 @@ bool Follower::receive() {
   return !report.has_caught_up;
 }
 
+bool Follower::relays() const {
+  return followed_.plan.staging.relays_events && relay_ && !followed_.plan.trees.empty();
+}
+
+void Follower::renew_caches() const {
+  if (relays()) relay_({followed_.plan.trees.front().path});
+}
+
 void Follower::relay(std::vector<std::string> paths) const {
   constexpr size_t kMaxBytes = 16 << 10;
-  if (!followed_.plan.staging.relays_events || !relay_) return;
-  message::Touch touch;
+  if (!relays()) return;
+  message::Touch touch{followed_.plan.trees.front().path};
   size_t bytes = 0;
   for (std::string& path : paths) {
     if (path.size() >= PATH_MAX) continue;
     bytes += path.size();
     touch.paths.push_back(std::move(path));
     if (bytes < kMaxBytes) continue;
-    relay_(std::exchange(touch, {}));
+    relay_(touch);
+    touch.paths.clear();
     bytes = 0;
   }
   if (!touch.paths.empty()) relay_(touch);

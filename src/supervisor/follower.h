@@ -47,6 +47,8 @@ class Follower {
 
  private:
   [[nodiscard]] bool is_large() const;
+  [[nodiscard]] bool relays() const;
+  void renew_caches() const;
   void start();
   // Handles one report. Returns false if it ends a catch-up, or if the process has gone.
   bool receive();

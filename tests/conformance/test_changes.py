@@ -16,6 +16,6 @@ borrow(
             state_directory_on_an_overlay another_owners_file killed_halfway""",
         "moves-paths": "renames_that_must_fail is_the_enclosing_work_tree",
         "no-real-writes": "a_direct_run_shows beside_real_files",
-        "emulated machine": "can_be_exchanged",
+        "emulated": "can_be_exchanged",
     },
 )

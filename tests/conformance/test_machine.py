@@ -91,8 +91,8 @@ def test_qemu_has_a_sandbox_with_just_the_plans_files_and_cannot_write_its_snaps
         devices = {
             words[at + 1].split(",")[0] for at, word in enumerate(words) if word == "-device"
         }
-        assert devices == {"virtio-serial-device", "virtserialport", "virtio-9p-device"}
-        assert not {"-net", "-nic", "-netdev", "-drive"} & set(words)
+        assert devices == {"virtio-serial-device", "virtserialport"}
+        assert not {"-net", "-nic", "-netdev", "-drive", "-blockdev", "-fsdev"} & set(words)
         for kind in ("user", "mnt", "net", "pid", "ipc"):
             assert os.readlink(qemu / "ns" / kind) != os.readlink(f"/proc/self/ns/{kind}")
         root, view = Path(f"{qemu}/root"), Path(f"{qemu}/root/view")
@@ -164,24 +164,6 @@ for count in itertools.count():
     result = box.python(code, "--timeout", "20s")
     assert result.status == 124
     assert int(box.run("head -c 3 a.txt").ok()) >= int(result.out.split()[-1])
-
-
-@smoke
-@pytest.mark.parametrize("flags", [(), ("--trace",)])
-def test_a_change_through_a_descriptor_spares_the_file_that_took_its_name(box, flags):
-    code = """import errno, os
-old, temporary = os.open('a.txt', os.O_RDWR), os.open('/tmp', os.O_RDWR | os.O_TMPFILE)
-os.write(os.open('new', os.O_WRONLY | os.O_CREAT, 0o644), b'precious')
-os.rename('new', 'a.txt')
-for change, value in ((os.ftruncate, 0), (os.fchmod, 0o600), (os.utime, (1, 1))):
-    change(temporary, value)
-    try:
-        change(old, value)
-    except OSError as error:
-        print(errno.errorcode[error.errno])
-status = os.stat('a.txt')
-print(open('a.txt').read(), oct(status.st_mode), status.st_mtime > 1)"""
-    assert box.python(code, *flags).ok() == "ESTALE\n" * 3 + "precious 0o100644 True\n"
 
 
 def test_a_sparse_read_only_file_can_be_copied(box):
@@ -373,9 +355,9 @@ def test_else_the_distributions_package_is_fetched_and_not_installed(without_set
 
 
 def test_a_kernel_that_cannot_serve_is_named(newcomer, kernel):
-    shutil.copytree(kernel, newcomer.outside / "k", ignore=shutil.ignore_patterns("9p.ko"))
+    shutil.copytree(kernel, newcomer.outside / "k", ignore=shutil.ignore_patterns("fuse.ko*"))
     before = tree_of(newcomer.project)
-    for path, words in (("k", "lacks the module 9p"), ("decoy", "is no Linux kernel")):
+    for path, words in (("k", "lacks the module fuse"), ("decoy", "is no Linux kernel")):
         result = newcomer.run("rm a.txt", "--backend-option", f"kernel={newcomer.outside}/{path}")
         assert result.status == 125 and words in result.err
     shutil.rmtree(newcomer.outside / "k/lib")

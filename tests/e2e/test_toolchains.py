@@ -171,7 +171,7 @@ def test_the_overlay_shows_nothing_else_of_the_home(managers):
     managers.python(attempt(redirect)).ok()
     assert managers.run("ls -A ~/.rustup/d; test ! -e ~/.rustup/../.ssh").ok() == ""
     overlays = managers.run("awk '/upperdir=.proc/ { print $4 }' /proc/self/mountinfo").ok()
-    if managers.backend == "vm":  # it sees the host's mounts through 9p
+    if managers.backend == "vm":  # it sees the host's mounts through FUSE
         return
     assert sorted(overlays.split()) == ["/.pyenv", "/.rustup"]
 

@@ -100,6 +100,11 @@ std::optional<std::string> Cache::load(const std::string& name) const {
   return top ? try_read_file(top, name) : std::nullopt;
 }
 
+bool Cache::is_older(const std::string& name, std::chrono::hours age) const {
+  const Stat status = try_stat(kCurrentDirectory, join(path_, name)).value_or(Stat{});
+  return nanoseconds(status.st_mtim) < wall_clock_now() - std::chrono::nanoseconds(age).count();
+}
+
 void Cache::store(const std::string& name, const std::string& text) const {
   replace_file(open_file(kCurrentDirectory, path_, kOpenDirectory), name, text);
 }

@@ -37,6 +37,7 @@ class Cache {
   static bool is_in_place(const Entry& entry);
 
   [[nodiscard]] std::optional<std::string> load(const std::string& name) const;
+  [[nodiscard]] bool is_older(const std::string& name, std::chrono::hours age) const;
   void store(const std::string& name, const std::string& text) const;
 
   // Of the entries whose names begin with `prefix`, keeps the `max_count` most recently used unless

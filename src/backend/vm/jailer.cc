@@ -35,11 +35,18 @@ bool shows_processors(const plan::Mount& mount) {
   return mount.target == plan::kProcessors && is_system_mount(mount);
 }
 
-// Whether the mount's contents are assumed not to change during a run.
-bool is_cacheable(const plan::Mount& mount) {
-  return !mount.writable && !mount.private_layer &&
-         (mount.kind != Kind::host || is_system_mount(mount) ||
-          (is_within(mount.target, plan::kOwnDirectory) && mount.target != plan::kSharedObjects));
+// How the VM may cache a mount of the host's files.
+protocol::vm::Step::Kind caching_of(const plan::Mount& mount, const plan::Plan& plan) {
+  using enum protocol::vm::Step::Kind;
+  const bool is_tree =
+      std::ranges::count(plan.trees, mount.target, &plan::StagedTreePlan::path) > 0;
+  const bool is_own_home =
+      mount.kind == Kind::storage && mount.source == plan.home && plan.shared_home.empty();
+  if ((mount.writable && is_tree) || is_own_home || mount.private_layer) return exclusive;
+  const bool is_steady =
+      mount.kind != Kind::host || is_system_mount(mount) ||
+      (is_within(mount.target, plan::kOwnDirectory) && mount.target != plan::kSharedObjects);
+  return is_steady && !mount.writable ? cached : live;
 }
 
 std::string in_view(const std::string& path) { return join(kView, relative_to(path, "/")); }
@@ -91,7 +98,7 @@ Owner vm_user(const plan::Plan& plan) {
 plan::Plan plan_jail(const plan::Plan& plan, const MachineConfig& config,
                      const std::vector<plan::Mount>& parts) {
   constexpr uint64_t kRoomForMountPoints = 64 << 20;
-  constexpr uint64_t kThreadsForFiles = 128;
+  constexpr uint64_t kOtherThreads = 128;
   plan::Plan outer{.name = plan.name,
                    .jail = plan.jail,
                    .is_detached = plan.is_detached,
@@ -101,7 +108,7 @@ plan::Plan plan_jail(const plan::Plan& plan, const MachineConfig& config,
                    .landlock_abi = plan.landlock_abi,
                    .landlock_files = plan.landlock_files,
                    .tmpfs_bytes = kRoomForMountPoints,
-                   .limits = {.all_processes = config.processors + kThreadsForFiles}};
+                   .limits = {.all_processes = config.processors + kOtherThreads}};
   std::vector<plan::Mount>& mounts = outer.mounts;
   mounts.push_back({Kind::processes, "/proc", "", "", false, true, true});
   for (const char* path : plan::kMaskedInProc)
@@ -123,8 +130,8 @@ plan::Plan plan_jail(const plan::Plan& plan, const MachineConfig& config,
 void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   jail_plan.filter = {.intercept_renames = plan.filter.intercept_renames,
                       .forbid_set_id = plan.filter.forbid_set_id};
-  // QEMU's 9p server holds back all other calls on paths during a rename, and its working
-  // directories are only paths. A paused machine would also miss its heartbeats.
+  // The file server makes no other call on a tree during a rename, and knows directories only by
+  // their paths. A paused machine would also miss its heartbeats.
   jail_plan.jail.pauses_for_renames = false;
   jail_plan.image = plan.image;
   jail_plan.staging = plan.staging;
@@ -141,12 +148,13 @@ void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   mounts.insert(root.base(), {directory_at(in_view("/proc")), directory_at(in_view("/dev"))});
 }
 
-// The host's submounts show through a 9p share by themselves. The VM needs a separate mount only
+// The host's submounts show through a share by themselves. The VM needs a separate mount only
 // for a path that differs from its parent in caching or writability, or that is or lies in a tmpfs.
 std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan) {
   using enum protocol::vm::Step::Kind;
   const bool has_own_root = plan.image.has_value();
-  std::vector<protocol::vm::Step> steps = {{has_own_root ? live : cached, "/", "", has_own_root}};
+  std::vector<protocol::vm::Step> steps = {
+      {has_own_root ? exclusive : cached, "/", "", has_own_root}};
   std::map<std::string, protocol::vm::Step::Kind, PathOrder> mounted_kinds = {{"/", steps[0].kind},
                                                                               {"/dev", memory}};
   for (const plan::Mount& mount : plan.mounts) {
@@ -156,7 +164,8 @@ std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan) {
     std::string_view above = parent_of(mount.target);
     while (!mounted_kinds.contains(above)) above = parent_of(above);
     const protocol::vm::Step::Kind parent_kind = mounted_kinds.find(above)->second;
-    protocol::vm::Step::Kind kind = is_cacheable(mount) ? cached : live;
+    protocol::vm::Step::Kind kind = caching_of(mount, plan);
+    if (mount.kind == Kind::freeze && parent_kind != memory) kind = parent_kind;
     if (mount.kind == Kind::memory) kind = memory;
     if (mount.kind == Kind::link) kind = link;
     if (shows_processors(mount)) kind = processors;

@@ -57,8 +57,8 @@ void take_package(const std::string& package, const std::string& draft, const pl
   remove_tree(kCurrentDirectory, join(draft, "tree"));
 }
 
-// Debian only. Ubuntu ships the 9p modules apart from the kernel image, so its users need the
-// `kernel` option.
+// Debian only. Ubuntu ships the modules apart from the kernel image, so its users need the `kernel`
+// option.
 void fetch_package(const std::string& draft, const plan::Plan& plan, const Announce& announce) {
   constexpr std::string_view kLead = "Depends: ";
   const std::string listing =
@@ -93,7 +93,7 @@ std::string kernel_entry_name(const std::string& chosen) {
   }
   const std::string stamp = stamp_of(image);
   if (!chosen.empty() && stamp.empty()) fail("kernel={}: {}", chosen, describe_errno(errno));
-  constexpr const char* kModuleListVersion = "3";  // of the lists in cordon-vm-pack
+  constexpr const char* kModuleListVersion = "4";  // of the lists in cordon-vm-pack
   return kKernelPrefix + key_of({std::string(base_name(image)), stamp, kModuleListVersion});
 }
 

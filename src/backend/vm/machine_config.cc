@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backend/vm/cache.h"
+#include "backend/vm/files/wire.h"
 #include "backend/vm/scratch_disk.h"
 #include "backend/vm/vm_paths.h"
 #include "base/codec.h"
@@ -89,17 +90,15 @@ Argv hardware(const MachineConfig& config, bool is_template) {
   add(argv, "-serial", "chardev:console");
   add(argv, "-chardev", fmt::format("socket,id=monitor,fd={}", static_cast<int>(Socket::monitor)));
   add(argv, "-mon", "chardev=monitor,mode=control");
-  add(argv, "-device", "virtio-serial-device,max_ports=3");
-  for (const auto& [socket, port] : {std::pair(Socket::channel, protocol::vm::kChannelPort),
-                                     {Socket::control, protocol::vm::kControlPort}}) {
-    add(argv, "-chardev", fmt::format("socket,id=port{},fd={}", port, static_cast<int>(socket)));
+  add(argv, "-device", fmt::format("virtio-serial-device,max_ports={}", kShares.back().port + 1));
+  const auto add_port = [&](int port, int socket) {
+    add(argv, "-chardev", fmt::format("socket,id=port{},fd={}", port, socket));
     add(argv, "-device", fmt::format("virtserialport,chardev=port{0},nr={0}", port));
-  }
-  for (const char* tag : {kCachedTag, kLiveTag}) {
-    add(argv, "-fsdev",
-        fmt::format("local,id={},path={},security_model=none,multidevs=remap", tag, kView));
-    add(argv, "-device", fmt::format("virtio-9p-device,fsdev={0},mount_tag={0}", tag));
-  }
+  };
+  add_port(protocol::vm::kChannelPort, static_cast<int>(Socket::channel));
+  add_port(protocol::vm::kControlPort, static_cast<int>(Socket::control));
+  int socket = static_cast<int>(Socket::first_share);
+  for (const Share& share : kShares) add_port(share.port, socket++);
   return argv;
 }
 

@@ -11,7 +11,7 @@ inline constexpr const char* kKvmDevice = "/dev/kvm";
 inline constexpr const char* kSnapshotPrefix = "snapshot-";
 
 // The descriptor numbers of the sockets that QEMU inherits. Its stdout is the console.
-enum class Socket { channel = 3, control, monitor };
+enum class Socket { channel = 3, control, monitor, first_share };
 
 inline constexpr const char* kQemuVariable = "CORDON_VM_QEMU";
 

@@ -5,6 +5,8 @@
 #include <array>
 #include <thread>
 
+#include "backend/vm/files/wire.h"
+#include "backend/vm/vm_paths.h"
 #include "base/codec.h"
 #include "base/framing.h"
 #include "base/json.h"
@@ -51,6 +53,9 @@ Qemu::Qemu(const plan::Plan& jail_plan, Argv command, Argv variables,
   std::vector<Fd> qemu_ends;
   for (Fd* host_end : {&console_, &guest.channel, &control_, &monitor_})
     std::tie(*host_end, qemu_ends.emplace_back()) = make_socket_pair();
+  server_ends_.push_back(duplicate(qemu_ends.front()));
+  for (size_t number = 0; number < kShares.size(); ++number)
+    std::tie(server_ends_.emplace_back(), qemu_ends.emplace_back()) = make_socket_pair();
   jail_channel_.emplace(std::move(outer.channel), protocol::Channel::Peer::hostile,
                         [](std::string_view /*unread*/) {});
   jail_channel_->send(
@@ -60,14 +65,29 @@ Qemu::Qemu(const plan::Plan& jail_plan, Argv command, Argv variables,
                      .wiring = {protocol::Wiring::null, protocol::Wiring::descriptor,
                                 protocol::Wiring::output},
                      .ends_sandbox = true,
-                     .more_descriptors = 3},
+                     .more_descriptors = 3 + kShares.size()},
       std::move(qemu_ends));
   jail_channel_->flush();
 }
 
+void Qemu::start_file_server() {
+  jail_channel_->send(message::Spawn{.command = 1,
+                                     .arguments = {kFileServerPath, kView},
+                                     .directory = "/",
+                                     .wiring = {protocol::Wiring::null, protocol::Wiring::null,
+                                                protocol::Wiring::descriptor},
+                                     .ends_sandbox = true,
+                                     .more_descriptors = kShares.size()},
+                      std::exchange(server_ends_, {}));
+  jail_channel_->flush();
+}
+
 void Qemu::save(FdRef devices) {
-  begin_migration(devices);
-  run_qmp(request_for("migrate", {{"uri", "fd:devices"}}));
+  Fd stream = begin_migration("migrate");
+  while (stream) {
+    await(stream);
+    write_all(devices, take_from(stream), "the snapshot");
+  }
   for (;; std::this_thread::sleep_for(5ms)) {
     const Json progress = Json::parse(run_qmp(request_for("query-migrate")));
     const std::string status = progress.text("status", "");
@@ -79,18 +99,22 @@ void Qemu::save(FdRef devices) {
 
 // Waits for the RESUME event, as data sent to a port before the VM runs again may be lost.
 void Qemu::restore(FdRef devices) {
-  begin_migration(devices);
-  run_qmp(request_for("migrate-incoming", {{"uri", "fd:devices"}}));
+  const std::string state = read_all(devices);
+  send_all(begin_migration("migrate-incoming"), state);
   while (!has_resumed_) read_line();
   monitor_.close();
 }
 
-// With x-ignore-shared, the shared memory file is left out of the migration stream.
-void Qemu::begin_migration(FdRef devices) {
+// With x-ignore-shared, the shared memory file is left out of the migration stream. It goes through
+// a socket, as QEMU 9.1 deprecates `fd:` for a file, and 7.2 has no `file:`.
+Fd Qemu::begin_migration(const char* command) {
+  std::pair<Fd, Fd> ends = make_socket_pair();
   run_qmp(request_for("qmp_capabilities"));
   const Json capability = {{"capability", "x-ignore-shared"}, {"state", true}};
   run_qmp(request_for("migrate-set-capabilities", {{"capabilities", Json::array({capability})}}));
-  run_qmp(request_for("getfd", {{"fdname", "devices"}}), devices);
+  run_qmp(request_for("getfd", {{"fdname", "devices"}}), ends.second);
+  run_qmp(request_for(command, {{"uri", "fd:devices"}}));
+  return std::move(ends.first);
 }
 
 std::string Qemu::run_qmp(const std::string& request, FdRef descriptor) {
@@ -115,15 +139,17 @@ std::string Qemu::read_line() {
   return line;
 }
 
-void Qemu::send(const protocol::vm::InitRequest& request) {
-  const std::string bytes = frame_of(request);
-  for (std::string_view rest = bytes; !rest.empty() && control_;) {
+// Gives up silently, as the wait for an answer will tell what has become of QEMU.
+void Qemu::send_all(FdRef socket, std::string_view bytes) const {
+  while (!bytes.empty()) {
     const ssize_t count =
-        ::send(control_.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        ::send(socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && (errno != EAGAIN || Clock::now() > deadline_)) return;
-    count < 0 ? std::this_thread::sleep_for(1ms) : rest.remove_prefix(count);
+    count < 0 ? std::this_thread::sleep_for(1ms) : bytes.remove_prefix(count);
   }
 }
+
+void Qemu::send(const protocol::vm::InitRequest& request) { send_all(control_, frame_of(request)); }
 
 void Qemu::tick() { send(protocol::vm::Tick{wall_clock_now()}); }
 

@@ -22,6 +22,9 @@ class Qemu {
        const confine::JoinCgroups& join_cgroups, Clock::time_point deadline,
        confine::StartedGuest& guest);
 
+  // Until then, the VM's requests for files wait. The jail ends with the server, too.
+  void start_file_server();
+
   // These save and restore all of the VM's state except its memory, which is already a file. Saving
   // stops the VM.
   void save(FdRef devices);
@@ -47,7 +50,9 @@ class Qemu {
   // Sends a QMP command and returns its result, as JSON.
   std::string run_qmp(const std::string& request, FdRef descriptor = -1);
   std::string read_line();
-  void begin_migration(FdRef devices);
+  // Returns the socket for the migration's stream.
+  Fd begin_migration(const char* command);
+  void send_all(FdRef socket, std::string_view bytes) const;
 
   std::string program_;
   Clock::time_point deadline_;
@@ -55,6 +60,7 @@ class Qemu {
   Fd control_;
   Fd console_;
   Fd monitor_;
+  std::vector<Fd> server_ends_;  // the file server's: the console, and a port for each share
   std::optional<protocol::Channel> jail_channel_;  // to PID 1 of QEMU's jail
   std::string console_tail_;
   std::string unread_;

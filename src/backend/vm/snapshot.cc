@@ -1,5 +1,6 @@
 #include "backend/vm/snapshot.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "backend/vm/jailer.h"
@@ -50,6 +51,7 @@ void boot_and_save(const std::string& draft, const Cache::Entry& kernel,
 
 std::vector<plan::Mount> parts_of_clone(const std::string& snapshot) {
   return {part(kSnapshotDirectory, snapshot, true),
+          part(kFileServerPath, plan::find_helper("cordon-vm-files"), false),
           part(kPreloadPath, plan::find_helper("cordon-vm-preload.so"), false)};
 }
 
@@ -59,6 +61,7 @@ Qemu restore_clone(const std::string& snapshot, const Argv& command, const plan:
   const Fd devices = open_file(kCurrentDirectory, join(snapshot, kDevicesName), O_RDONLY);
   const Argv variables = {fmt::format("LD_PRELOAD={}", kPreloadPath), "MALLOC_ARENA_MAX=1"};
   Qemu qemu(jail_plan, command, variables, join_cgroups, Clock::now() + timeout, guest);
+  qemu.start_file_server();
   qemu.restore(devices);
   qemu.tick();
   qemu.await_answer();
@@ -124,11 +127,15 @@ confine::StartedGuest start_clone(const Cache::Entry& snapshot, const MachineCon
   Qemu qemu =
       restore_clone(snapshot.path, config.to_restore(false), jail_plan, join_cgroups, 2min, guest);
   const std::vector<protocol::vm::Step> steps = steps_for(plan);
+  rlimit open_files{};
+  check(getrlimit(RLIMIT_NOFILE, &open_files), "read the limit on open files");
   qemu.send(protocol::vm::Start{.seed = random_hex(32),
                                 .workload = vm_user(plan),
                                 .memory = memory,
                                 .cpu_quota = plan.limits.setting_for("cpu").value_or(0),
                                 .tmpfs_bytes = plan.tmpfs_bytes,
+                                .open_files = open_files.rlim_cur,
+                                .max_open_files = open_files.rlim_max,
                                 .steps = steps});
   if (qemu.await_answer() == protocol::vm::kAlive)
     protocol::send_setup(guest.channel, setup_inside(plan, steps));

@@ -1,4 +1,7 @@
+add_layer(backend/vm/files confine Threads::Threads)
+
 if(NOT CORDON_SANITIZE)
+  add_program(cordon-vm-files libexec/cordon backend/vm/files files ${static_flags})
   add_program(cordon-vm-init libexec/cordon backend/vm/init backend ${static_flags})
   add_program(cordon-vm-pack libexec/cordon backend/vm/pack "sys;LibArchive::LibArchive" -pie)
 
@@ -8,5 +11,5 @@ if(NOT CORDON_SANITIZE)
   set_target_properties(cordon-vm-preload PROPERTIES
                         PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec/cordon)
   install(TARGETS cordon-vm-preload DESTINATION libexec/cordon)
-  add_dependencies(cordon cordon-vm-init cordon-vm-pack cordon-vm-preload)
+  add_dependencies(cordon cordon-vm-files cordon-vm-init cordon-vm-pack cordon-vm-preload)
 endif()

@@ -23,8 +23,10 @@ constexpr const char* kAcceleratorVariable = "CORDON_VM_ACCEL";
 constexpr const char* kVerdictPrefix = "kvm-";
 constexpr size_t kMaxSnapshots = 8;
 constexpr std::chrono::hours kMaxIdle(30 * 24);
-// A boot with KVM takes a fraction of a second. If it takes this long, KVM is not worth using.
+// A boot with KVM takes a fraction of a second, unless the host is very busy.
 constexpr std::chrono::seconds kKvmBootTimeout = 10s;
+// After this long, KVM that has failed its check is tried again.
+constexpr std::chrono::hours kMaxFaultAge(7 * 24);
 
 // Memory sizes are rounded to this step, as each size needs its own snapshot.
 constexpr uint64_t kSizeStep = 256 << 20;
@@ -115,7 +117,7 @@ class VmBuilder {
     const Cache::Entry kernel = make_kernel(announce);
     if (is_kvm_untested_) {
       announce("checking that KVM works");
-      cache_.store(verdict_name(), try_kvm(kernel));
+      cache_.store(verdict_name(), try_kvm(kernel, announce));
       choose_accelerator();
     }
     if (find_snapshot()) return;
@@ -146,7 +148,8 @@ class VmBuilder {
     if (is_asked_for_) return choose(asked, source + " asks for it");
     if (access(kKvmDevice, R_OK | W_OK) < 0)
       return choose(kEmulation, fmt::format("{}: {}", kKvmDevice, describe_errno(errno)));
-    const std::optional<std::string> fault = cache_.load(verdict_name());
+    std::optional<std::string> fault = cache_.load(verdict_name());
+    if (fault && !fault->empty() && cache_.is_older(verdict_name(), kMaxFaultAge)) fault.reset();
     is_kvm_untested_ = !fault;
     if (!fault) return choose(kKvm, "if it passes a check at the first use, and else tcg");
     if (fault->empty()) return choose(kKvm, "it has passed its check");
@@ -175,14 +178,25 @@ class VmBuilder {
   }
 
   // Returns why KVM failed, or an empty string. Throws if emulation fails too, as KVM is then not
-  // the cause.
-  std::string try_kvm(const Cache::Entry& kernel) {
+  // the cause. A busy host may have been the cause as well, so KVM gets a second try, with several
+  // times as long as emulation has just needed.
+  std::string try_kvm(const Cache::Entry& kernel, const Announce& announce) {
+    if (find_kvm_fault(kernel, kKvmBootTimeout).empty()) return "";
+    accelerator_ = kEmulation;
+    const Clock::time_point start = Clock::now();
+    make_snapshot(kernel, 2min);
+    const auto emulated = std::chrono::ceil<std::chrono::seconds>(Clock::now() - start);
+    announce("a machine did not start with KVM; trying once more");
+    return find_kvm_fault(kernel,
+                          std::clamp<std::chrono::seconds>(3 * emulated, kKvmBootTimeout, 2min));
+  }
+
+  std::string find_kvm_fault(const Cache::Entry& kernel, std::chrono::seconds timeout) {
+    accelerator_ = kKvm;
     try {
-      if (!find_snapshot()) make_snapshot(kernel, kKvmBootTimeout);
+      if (!find_snapshot()) make_snapshot(kernel, timeout);
       return "";
     } catch (const VmUnresponsive& error) {
-      accelerator_ = kEmulation;
-      if (!find_snapshot()) make_snapshot(kernel, 2min);
       return error.what();
     }
   }

@@ -9,6 +9,7 @@ inline constexpr const char* kKernelDirectory = "/kernel";
 inline constexpr const char* kSnapshotDirectory = "/snapshot";
 inline constexpr const char* kMemoryPath = "/snapshot/memory";
 inline constexpr const char* kDiskPath = "/disk";
+inline constexpr const char* kFileServerPath = "/cordon-vm-files";
 inline constexpr const char* kPreloadPath = "/preload.so";
 
 // In the cache's entries.
@@ -22,9 +23,5 @@ inline constexpr const char* kDevicesName = "devices";
 
 // In the initramfs, beside the modules.
 inline constexpr const char* kGuestName = "cordon-guest";
-
-// 9p mount tags. /view is exported twice, as caching is set for a whole 9p mount.
-inline constexpr const char* kCachedTag = "cached";
-inline constexpr const char* kLiveTag = "live";
 
 }  // namespace cordon::backend::vm

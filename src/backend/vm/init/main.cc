@@ -35,6 +35,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kGroup = "/cgroup/sandbox";
+constexpr uint64_t kMaxOpenFiles = 1 << 30;
 
 void mount_at(const char* place, const char* type) {
   make_directory(kCurrentDirectory, place, 0755);
@@ -67,8 +68,7 @@ void boot() {
   check(setdomainname("", 0), "clear the domain name");
   write_setting(kCurrentDirectory, "/cgroup/cgroup.subtree_control", "+memory +cpu");
   make_directory(kCurrentDirectory, kGroup, 0755);
-  constexpr rlimit kDescriptors{1024, 1 << 19};
-  check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
+  write_setting(kCurrentDirectory, "/proc/sys/fs/nr_open", std::to_string(kMaxOpenFiles));
 }
 
 // Polls, as a virtio-serial port appears shortly after its driver loads, and connects later still.
@@ -134,6 +134,7 @@ class Init {
     check_memory();
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
     sync();
+    tree_.flush();
     std::string goodbye;
     append_frame(goodbye, message::Goodbye::kTag);
     while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
@@ -159,6 +160,9 @@ class Init {
       if (start.cpu_quota != 0)
         write_setting(kCurrentDirectory, join(kGroup, "cpu.max"),
                       fmt::format("{} {}", start.cpu_quota, plan::kCpuPeriod));
+      const rlimit open_files{std::min(start.open_files, kMaxOpenFiles),
+                              std::min(start.max_open_files, kMaxOpenFiles)};
+      check(prlimit(guest_.pid(), RLIMIT_NOFILE, &open_files, nullptr), "limit the open files");
       tree_.build(start);
       answer(protocol::vm::kAlive);
     } catch (const Error& error) {

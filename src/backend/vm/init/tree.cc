@@ -6,7 +6,6 @@
 
 #include <array>
 
-#include "backend/vm/vm_paths.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/view.h"
@@ -95,23 +94,8 @@ Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& st
   }
   if (step.kind == protocol::vm::Step::Kind::memory)
     return new_filesystem("tmpfs", {{"size", std::to_string(start.tmpfs_bytes)}}, kNoSuidNoDev);
-  return clone_mounts(open_beneath(share(step.kind), relative_to(step.target, "/"), O_PATH),
+  return clone_mounts(open_beneath(files_.share(step.kind), relative_to(step.target, "/"), O_PATH),
                       kNoSuidNoDev | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
-}
-
-// Mounts a 9p share on first use, as QEMU cannot take a snapshot while one is mounted.
-FdRef Tree::share(protocol::vm::Step::Kind kind) {
-  const bool is_live = kind == protocol::vm::Step::Kind::live;
-  Fd& top = is_live ? live_ : cached_;
-  if (top) return top;
-  const char* tag = is_live ? kLiveTag : kCachedTag;
-  const std::string place = join("/", tag);
-  const std::string options =
-      fmt::format("trans=virtio,version=9p2000.L,msize=262144,access=any,noxattr,cache={}",
-                  is_live ? "mmap" : "loose");
-  make_directory(kCurrentDirectory, place, 0755);
-  check(mount(tag, place.c_str(), "9p", MS_NOATIME, options.c_str()), "mount the host's files");
-  return top = open_file(kCurrentDirectory, place, O_PATH);
 }
 
 Fd Tree::open_parent(const protocol::vm::Step& step, Owner owner) {

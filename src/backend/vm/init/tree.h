@@ -1,6 +1,7 @@
 // Builds the sandbox's mount tree inside the VM.
 #pragma once
 
+#include "backend/vm/init/file_relay.h"
 #include "protocol/init_protocol.h"
 
 namespace cordon::backend::vm {
@@ -16,9 +17,11 @@ class Tree {
   // Builds the tree, and makes it the root of every process with pivot_root.
   void build(const protocol::vm::Start& start);
 
+  // Returns once the host has all that was written, even through a shared mapping.
+  void flush() const { files_.flush(); }
+
  private:
   Fd mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start);
-  FdRef share(protocol::vm::Step::Kind kind);
   Fd open_parent(const protocol::vm::Step& step, Owner owner);
 
   Fd processes_;
@@ -26,8 +29,7 @@ class Tree {
   Fd terminals_;
   Fd processors_;
   std::vector<Fd> spare_memory_ = std::vector<Fd>(3);
-  Fd cached_;
-  Fd live_;
+  FileRelay files_;
   Fd root_;
 };
 

@@ -23,7 +23,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio", "9p"};
+constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "fuse"};
 // From the third on, these are for the SYN tap. nf_tables needs a CRC32C, but does not depend on
 // one.
 constexpr std::array kWanted = {"unix",    "ipv6",       "crc32c_generic", "nfnetlink_log",
