@@ -1,16 +1,10 @@
 #include "workspace/copy.h"
 
-#include <linux/limits.h>
-#include <sys/ioctl.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-
-// Included last, because it otherwise conflicts with libc's headers.
-#include <linux/fs.h>
-
 #include <map>
 
 #include "base/error.h"
@@ -18,25 +12,10 @@
 #include "base/text.h"
 #include "sys/tree.h"
 #include "workspace/tree_reader.h"
+#include "sys/xattrs.h"
 
 namespace cordon::workspace {
 namespace {
-
-void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view subject) {
-  off_t written = start;
-  while (start < end &&
-         copy_file_range(from.get(), &start, to.get(), &written, end - start, 0) > 0) {
-  }
-  // copy_file_range fails across file systems, so fall back to read and write. A real I/O error
-  // recurs below and is reported there.
-  std::array<char, 64 << 10> block;
-  while (start < end) {
-    const size_t wanted = std::min<off_t>(block.size(), end - start);
-    const ssize_t count = check(pread(from.get(), block.data(), wanted, start), "read {}", subject);
-    if (count == 0) return;
-    start += check(pwrite(to.get(), block.data(), count, start), "write {}", subject);
-  }
-}
 
 // Only root can change the uid. If that is refused, try to change the gid alone.
 void try_chown(FdRef entry, Owner owner, std::string_view subject) {
@@ -108,34 +87,11 @@ bool try_link(FdRef root, std::string_view path, FdRef to, const std::string& na
                              name.c_str(), 0) == 0;
 }
 
-bool try_reflink(FdRef from, FdRef to) { return ioctl(to.get(), FICLONE, from.get()) == 0; }
-
-void copy_bytes(FdRef from, FdRef to, std::string_view subject) {
-  const off_t size = stat_of(from).st_size;
-  if (size == 0 || try_reflink(from, to)) return;
-  off_t end = 0;
-  while (end < size) {
-    const off_t start = lseek(from.get(), end, SEEK_DATA);
-    if (start < 0 && errno == ENXIO) break;
-    const off_t hole = start < 0 ? -1 : lseek(from.get(), start, SEEK_HOLE);
-    const off_t begin = hole < 0 ? end : start;
-    end = hole < 0 ? size : std::min(hole, size);
-    copy_range(from, to, begin, end, subject);
-  }
-  if (end < size) check(ftruncate(to.get(), size), "write {}", subject);
-}
-
 void copy_attributes(FdRef from, FdRef to) {
-  const Unlocked readable(from);
-  std::string names(std::max<ssize_t>(flistxattr(from.get(), nullptr, 0), 0), '\0');
-  const ssize_t size = names.empty() ? 0 : flistxattr(from.get(), names.data(), names.size());
-  for (const std::string_view name : split({names.data(), size > 0 ? size : size_t{0}}, '\0')) {
-    if (name == "security.capability") continue;
-    const std::string key(name);
-    std::array<char, XATTR_SIZE_MAX> value;
-    const ssize_t length = fgetxattr(from.get(), key.c_str(), value.data(), value.size());
+  for (const auto& [key, value] : read_xattrs(from)) {
+    if (key == "security.capability") continue;
     // Losing overlayfs's opaque xattr would bring deleted files back, so that failure is an error.
-    if (length >= 0 && fsetxattr(to.get(), key.c_str(), value.data(), length, 0) < 0 &&
+    if (fsetxattr(to.get(), key.c_str(), value.data(), value.size(), 0) < 0 &&
         key == "user.overlay.opaque") {
       fail_errno("mark a copied directory as replaced");
     }
