@@ -66,22 +66,23 @@ struct PrivateLayer {
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
   enum class Kind {
-    host,       // a host file or directory
-    device,     // a host device
-    socket,     // a host socket
-    storage,    // a persistent directory of the sandbox: its home or a private tree
-    overlay,    // a private tree on its layers; `source` is the host's directory
-    image,      // as `overlay`, for the root
-    memory,     // an empty tmpfs
-    processes,  // a private /proc, or with a `source` a read-only bind of the host's
-    terminals,  // a private /dev/pts
-    directory,  // an empty, read-only directory
-    link,       // a symlink to `source`
-    file,       // read-only, with `source` as its content
-    seed,       // as `file`, but writable and made only if it is not there yet
-    mask,       // an empty file or directory mounted over the target
-    pin,        // a host directory or symlink that cannot be renamed or removed
-    freeze,     // a read-only bind mount of the target onto itself
+    host,        // a host file or directory
+    device,      // a host device
+    socket,      // a host socket
+    storage,     // a persistent directory of the sandbox: its home or a private tree
+    overlay,     // a private tree on its layers; `source` is the host's directory
+    image,       // as `overlay`, for the root
+    image_part,  // the image's own directory at the target, which the private home would cover
+    memory,      // an empty tmpfs
+    processes,   // a private /proc, or with a `source` a read-only bind of the host's
+    terminals,   // a private /dev/pts
+    directory,   // an empty, read-only directory
+    link,        // a symlink to `source`
+    file,        // read-only, with `source` as its content
+    seed,        // as `file`, but writable and made only if it is not there yet
+    mask,        // an empty file or directory mounted over the target
+    pin,         // a host directory or symlink that cannot be renamed or removed
+    freeze,      // a read-only bind mount of the target onto itself
   };
 
   Kind kind = Kind::host;
@@ -205,6 +206,8 @@ struct VmPlan {
   [[nodiscard]] std::string text() const;
 };
 
+inline constexpr const char* kScratchDiskName = "disk";  // in the sandbox's directory
+
 // A VM's own disk, with an ext4 file system that lasts with the sandbox.
 struct ScratchDisk {
   std::string file;    // in the sandbox's directory; made at the first start
@@ -281,6 +284,10 @@ struct Plan {
   std::optional<SubordinateIds> subordinate_ids;  // mapped from id 1 upwards, for root in an image
   UserPlan users;
   CapabilitySet capabilities = 0;
+  // The workload is, or can become, the real root of its VM; see vm_root.h. `capabilities`,
+  // `filter` and the limit on processes then do not bind it.
+  bool has_vm_root = false;
+  bool has_container_engine = false;
   protocol::FilterChoice filter;
   int landlock_abi = 0;
   bool landlock_files = false;
