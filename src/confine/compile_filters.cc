@@ -342,7 +342,7 @@ std::string compile_file_server() {
   filter.add(
       kAllow,
       "read write poll ppoll close fcntl brk munmap mremap madvise futex clock_gettime "
-      "restart_syscall exit_group geteuid prlimit64 openat openat2 statx fstat newfstatat "
+      "restart_syscall exit_group geteuid getegid prlimit64 openat openat2 statx fstat newfstatat "
       "fstatfs getdents64 readlinkat mkdirat mknodat symlinkat linkat unlinkat renameat "
       "renameat2 chmod fchmodat fchownat truncate ftruncate utimensat pread64 pwritev2 lseek "
       "fallocate copy_file_range fsync fdatasync getxattr listxattr setxattr removexattr");

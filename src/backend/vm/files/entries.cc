@@ -104,7 +104,7 @@ std::string Entries::listing(Node& node, const fuse_read_in& request, bool has_e
     const uint64_t inode = status ? describe(*status).ino : position;
     const auto type = static_cast<uint32_t>(IFTODT(status ? status->stx_mode : item.type));
     body.append(bytes_of(inode))
-.append(bytes_of(std::next(next) == listing.end() ? kEndOfListing : position));
+        .append(bytes_of(std::next(next) == listing.end() ? kEndOfListing : position));
     body.append(bytes_of(static_cast<uint32_t>(item.name.size()))).append(bytes_of(type));
     body.append(item.name).resize(end);
   }

@@ -301,13 +301,15 @@ Owner Nodes::owner_of(const Status& status) const {
   return found == owners_.end() ? Owner{status.stx_uid, status.stx_gid} : found->second;
 }
 
-// EINVAL means that the jail does not map the id.
+// For an id that the jail does not map, chown fails with EINVAL, or its filter fakes success.
 void Nodes::set_owner(FdRef file, Owner owner) {
-  if (fchownat(file.get(), "", owner.uid, owner.gid, AT_EMPTY_PATH) == 0)
-    return forget_owner(status_of(file));
-  if (errno != EINVAL && errno != EPERM) refuse(errno);
+  if (fchownat(file.get(), "", owner.uid, owner.gid, AT_EMPTY_PATH) < 0 && errno != EINVAL &&
+      errno != EPERM)
+    refuse(errno);
+  const Status status = status_of(file);
+  if (Owner{status.stx_uid, status.stx_gid} == owner) return forget_owner(status);
   // This clears the set-id bits, fails on another's file, and settles the identity on an overlay.
-  check(fchownat(file.get(), "", geteuid(), -1, AT_EMPTY_PATH), "change an owner");
+  check(fchownat(file.get(), "", geteuid(), getegid(), AT_EMPTY_PATH), "change an owner");
   if (owners_.size() >= kMaxNodes) refuse(ENOMEM);
   owners_[Identity::of(status_of(file))] = owner;
 }

@@ -153,7 +153,8 @@ class FuseConnection {
       lock.unlock();
       for (const std::string& each : due) {
         const fuse_out_header header = header_of(each);
-        header.unique == 0 && header.error == kPrefetch ? prefetch(each.substr(sizeof header)) : tell_kernel(each);
+        header.unique == 0 && header.error == kPrefetch ? prefetch(each.substr(sizeof header))
+                                                        : tell_kernel(each);
       }
     }
   }
@@ -201,7 +202,8 @@ FileRelay::FileRelay() {
   process_ = fork_process(0, [&] {
     close_other_fds(kept);
     setpriority(PRIO_PROCESS, 0, -19);
-    for (const auto* share = kShares.begin(); FuseConnection& connection : connections) connection.start(roots_.at(share++->kind));
+    for (const auto* share = kShares.begin(); FuseConnection & connection : connections)
+      connection.start(roots_.at(share++->kind));
     for (;;) pause();
     return 0;
   });
