@@ -37,6 +37,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kGroup = "/cgroup/sandbox";
+constexpr uint64_t kMaxOpenFiles = 1 << 30;
 
 void mount_at(const char* place, const char* type) {
   make_directory(kCurrentDirectory, place, 0755);
@@ -74,8 +75,7 @@ void boot() {
   write_setting(kCurrentDirectory, "/cgroup/cgroup.subtree_control", "+memory +cpu");
   if (is_for_root()) delegate_all_controllers(open_file(kCurrentDirectory, "/cgroup", O_PATH));
   make_directory(kCurrentDirectory, kGroup, 0755);
-  constexpr rlimit kDescriptors{1024, 1 << 19};
-  check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
+  write_setting(kCurrentDirectory, "/proc/sys/fs/nr_open", std::to_string(kMaxOpenFiles));
 }
 
 // Every clone resumes with the same state in the kernel's random number generator.
@@ -126,6 +126,7 @@ class Init {
     check_memory();
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
     sync();
+    tree_.flush();
     std::string goodbye;
     append_frame(goodbye, message::Goodbye::kTag);
     while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
@@ -151,6 +152,9 @@ class Init {
       if (start.cpu_quota != 0)
         write_setting(kCurrentDirectory, join(kGroup, "cpu.max"),
                       fmt::format("{} {}", start.cpu_quota, plan::kCpuPeriod));
+      const rlimit open_files{std::min(start.open_files, kMaxOpenFiles),
+                              std::min(start.max_open_files, kMaxOpenFiles)};
+      check(prlimit(guest_.pid(), RLIMIT_NOFILE, &open_files, nullptr), "limit the open files");
       tree_.build(start);
       answer(protocol::vm::kAlive);
     } catch (const Error& error) {
