@@ -47,31 +47,46 @@ volumes:
 """
 
 
+def with_libraries(paths):
+    """The entries for these files of the host's, and for the libraries that they need."""
+    listing = subprocess.run(["ldd", *paths], capture_output=True, text=True).stdout
+    paths = {*map(Path, paths), *map(Path, re.findall(r"(/\S+) \(0x", listing))}
+    return [file(str(path)[1:], path.read_bytes(), mode=0o755) for path in sorted(paths)]
+
+
 @cache
 def postgres():
     """The directory of the distribution's PostgreSQL programs, and a layer that has them."""
     top = max(Path("/usr/lib/postgresql").iterdir())
     paths = {top / "bin/postgres", top / "bin/initdb", Path("/usr/share/zoneinfo/UTC")}
     paths |= {top / "lib" / name for name in ("plpgsql.so", "dict_snowball.so")}
-    libraries = subprocess.run(["ldd", *paths], capture_output=True, text=True).stdout
-    paths |= set(map(Path, re.findall(r"(/\S+) \(0x", libraries)))
     shared = Path("/usr/share/postgresql", top.name).rglob("*")
-    paths |= {path for path in shared if path.is_file() and "man" not in path.parts}
-    entries = [file(str(path)[1:], path.read_bytes(), mode=0o755) for path in sorted(paths)]
+    data = [path for path in shared if path.is_file() and "man" not in path.parts]
+    entries = with_libraries(paths) + [file(str(path)[1:], path.read_bytes()) for path in data]
     account = file("etc/passwd", b"root:x:0:0::/:/bin/sh\npostgres:x:999:999::/data:/bin/sh\n")
     return top / "bin", tar(*entries, account, directory("data", 0o777))
+
+
+def spare_port():
+    with socket.create_server(("", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def serve_registry(box, address, port, http=None, **more):
+    """All of a box's registries have the same images."""
+    storage = {"filesystem": {"rootdirectory": str(box.outside / "registry")}}
+    http = {"addr": f"{address}:{port}"} | (http or {})
+    settings = {"version": "0.1", "storage": storage, "http": http} | more
+    path = box.write(box.outside / f"registry-{port}.yml", json.dumps(settings))
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return serving(["docker-registry", "serve", path], port, address, **quiet)
 
 
 @pytest.fixture
 def registry(as_root, box):
     """Has the image `tools`. Yields its name inside, and the options that lead to it."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    storage = {"filesystem": {"rootdirectory": str(box.outside / "registry")}}
-    settings = {"version": "0.1", "storage": storage, "http": {"addr": f"127.0.0.1:{port}"}}
-    path = box.write(box.outside / "registry.yml", json.dumps(settings))
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with serving(["docker-registry", "serve", path], port, **quiet):
+    port = spare_port()
+    with serve_registry(box, "127.0.0.1", port):
         push(box, f"localhost:{port}/tools", tools())
         yield f"localhost:{port}", ("--engine", "--host-port", str(port))
 
@@ -122,8 +137,7 @@ def test_compose_starts_postgresql_and_containers_obey_the_network_policy(box, r
     shutil.copy(COMPOSE, box.directory(box.home / ".docker/cli-plugins"))
     box.write(box.home / ".docker/config.json", '{"auths": {"images.test": {"auth": "bWU6a2V5"}}}')
     box.write("compose.yaml", SERVICES.format(registry=name, bin=programs))
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = spare_port()
     box.create(*flags, "--allow", "api.test", "--publish", f"{port}:5432", **SLOW)
 
     def inside(script):
@@ -170,6 +184,44 @@ def test_containers_have_their_usual_limits_networks_and_builds(box, registry, i
     said = box.run(script, *flags, "--allow", "api.test", **SLOW).ok()
     assert said == "hello\nhello\ninternal\n137\nhello\n"
     assert internet.requests == [("GET", "api.test", "/")] * 3
+
+
+@machine
+def test_a_registrys_password_stays_outside(online, registry, internet):
+    box, port = online, spare_port()
+    box.env["TOKEN"] = "made-up-password"
+    hashed = "$2b$04$YKATHQVp//B1vdV0tBBkT.4a1fBC7XDG8hlvGTy73ZQmCYGXZ9uja"
+    logins = box.write(box.outside / "logins", f"me:{hashed}\n")
+    tls = {"certificate": "server.pem", "key": "server.key"}
+    http = {"tls": {key: str(internet.directory / name) for key, name in tls.items()}}
+    host = f"other.test:{port}"
+    script = f"""docker pull -q {host}/tools 2>&1 | grep -o 'no basic auth'
+        echo $TOKEN | docker login -u me --password-stdin {host} >/dev/null
+        docker pull -q {host}/tools
+        sed -n 's/.*"auth": "\\(.*\\)"/\\1/p' ~/.docker/config.json | base64 -d"""
+    with serve_registry(
+        box, PUBLIC, port, http, auth={"htpasswd": {"realm": "test", "path": str(logins)}}
+    ):
+        result = box.run(script, "--engine", "--allow", host, "--secret", f"TOKEN@{host}", **SLOW)
+    assert result.ok() == f"no basic auth\n{host}/tools:latest\nme:cordon-TOKEN-placeholder"
+
+
+@machine
+def test_an_image_brings_its_own_engine(box, registry):
+    name, flags = registry
+    names = "dockerd docker containerd containerd-shim-runc-v2 runc iptables".split()
+    programs = [shutil.which(name, path="/usr/sbin:/usr/bin") for name in names]
+    layer = tar(*with_libraries([*programs, *Path("/usr/lib").glob("*/xtables/lib*")]))
+    box.cordon("image", "import", Layout(box).add(tools(), layer), "test").ok()
+    mounts = '-v "$PWD:/project" -w /project'
+    script = f"""id -u; mkdir -m 777 data
+        docker run -u 999 {mounts} {name}/tools sh -c 'mkdir -m 700 data/own; id -u > data/own/id'
+        stat -c %u data/own"""
+    result = box.run(script, *flags, "--image", "test", "--user", "builder", **SLOW)
+    assert result.ok() == "1500\n999\n"
+    box.cordon("apply").ok()
+    assert box.read("data/own/id") == "999\n"
+    assert (box.project / "data/own/id").stat().st_uid == box.uid
 
 
 @machine
