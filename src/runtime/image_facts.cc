@@ -78,8 +78,10 @@ plan::ImageFacts gather_image_facts(const policy::ImageName& name, const image::
   const std::string copy = changes + plan::kImageCopySuffix;
   const bool is_copied =
       try_stat(kCurrentDirectory, join(copy, workspace::kCopiedMark)).has_value();
-  const image::Stack stored(layers);
-  const image::Stack view = state::open_changed_image(layers, changes);
+  image::Stack stored(layers);
+  image::Stack view = state::open_changed_image(layers, changes);
+  stored.remember_directories();
+  view.remember_directories();
   const Json configuration = image.configuration();
 
   plan::ImageFacts result{
