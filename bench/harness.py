@@ -47,14 +47,16 @@ class World:
 
 
 @contextmanager
-def throwaway_world(ordinary: bool = False, extra: Path | None = None) -> Iterator[World]:
+def throwaway_world(
+    ordinary: bool = False, extras: dict[str, Path] | None = None
+) -> Iterator[World]:
     """Installs the build in a throwaway directory. With `ordinary`, root then drops its id."""
     root = Path(tempfile.mkdtemp(prefix="cordon-bench-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, root / "install" / part)
     shutil.copytree(REPOSITORY / "src", root / "sources")
-    if extra:
-        shutil.copytree(extra, root / "extra")
+    for name, extra in (extras or {}).items():
+        shutil.copytree(extra, root / name)
     if ordinary and os.geteuid() == 0:
         if ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True)

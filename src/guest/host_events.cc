@@ -27,25 +27,31 @@ void touch(std::string path) {
   utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
-int make_entry(const char* path, mode_t type) {
-  if (type == S_IFDIR) return mkdir(path, S_IRWXU);
-  return type == S_IFLNK ? symlink(".", path) : mknod(path, type | S_IRWXU, 0);
+int make_entry(FdRef directory, const char* name, mode_t type) {
+  if (type == S_IFDIR) return mkdirat(directory.get(), name, S_IRWXU);
+  return type == S_IFLNK ? symlinkat(".", directory.get(), name)
+                         : mknodat(directory.get(), name, type | S_IRWXU, 0);
 }
 
-// None of these calls reaches the host's files.
-void replay_change(const Replay& change, const std::string& path) {
+// None of these calls reaches the host's files. On any other file system than the tree's, they
+// would be real.
+void replay_change(const Replay& change, const std::string& path, FdRef tree) {
+  const Fd directory = try_open(kCurrentDirectory, std::string(parent_of(path)), O_PATH);
+  const std::optional<Stat> place = try_stat(directory, ".");
+  const std::optional<Stat> own = try_stat(tree, ".");
+  if (!place || !own || place->st_dev != own->st_dev) return;
+  const std::string name(base_name(path));
   if (change.kind == Replay::Kind::deleted) {
-    if (unlinkat(AT_FDCWD, path.c_str(), change.type == S_IFDIR ? AT_REMOVEDIR : 0) < 0)
+    if (unlinkat(directory.get(), name.c_str(), change.type == S_IFDIR ? AT_REMOVEDIR : 0) < 0)
       touch(path);
     return;
   }
   const bool is_made =
-      change.kind == Replay::Kind::created && make_entry(path.c_str(), change.type) == 0;
+      change.kind == Replay::Kind::created && make_entry(directory, name.c_str(), change.type) == 0;
   if (is_made && change.type != S_IFREG) return;
   // Closing it gives IN_CLOSE_WRITE.
-  const Fd file = change.type == S_IFREG
-                      ? try_open(kCurrentDirectory, path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK)
-                      : Fd();
+  const Fd file =
+      change.type == S_IFREG ? try_open(directory, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK) : Fd();
   touch(path);
 }
 
@@ -65,7 +71,7 @@ void HostEvents::announce(const message::Touch& changes) {
     if (ioctl(tree_.get(), protocol::vm::kBeginReplay, &change) < 0) continue;
     const std::string changed = path.substr(0, change.length);
     if (change.kind == Replay::Kind::deleted) deleted = changed;
-    if (change.kind != Replay::Kind::unseen) replay_change(change, changed);
+    if (change.kind != Replay::Kind::unseen) replay_change(change, changed, tree_);
   }
   ioctl(tree_.get(), protocol::vm::kEndReplay);
 }

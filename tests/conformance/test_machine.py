@@ -377,20 +377,61 @@ def test_a_qemu_or_an_accelerator_that_cannot_serve_is_named(newcomer):
     assert result.status == 125 and "/usr/bin/false said nothing" in result.err
 
 
-def test_kvm_that_does_not_work_is_found_out_once(as_root, newcomer):
+@pytest.fixture
+def with_false_kvm(as_root, newcomer):
+    """The start of a command line for root, which runs Cordon where /dev/kvm is /dev/null."""
     devices = newcomer.directory(newcomer.outside / "dev")
-
-    def run(*arguments, **options):
-        script = f"""mount -t tmpfs -o mode=755 none {devices}
-            cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty /dev/ptmx /dev/fd {devices}
-            cp -a /dev/null {devices}/kvm
-            for each in pts shm; do mkdir {devices}/$each; mount -B /dev/$each {devices}/$each; done
-            mount --move {devices} /dev
-            exec setpriv --reuid {newcomer.uid} --regid {newcomer.gid} --clear-groups "$@" """
-        prefix = ["unshare", "--mount", "sh", "-ec", script, "-", newcomer.program]
-        return newcomer.call([*prefix, *arguments], user=0, group=0, **options)
-
+    script = f"""mount -t tmpfs -o mode=755 none {devices}
+        cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty /dev/ptmx /dev/fd {devices}
+        cp -a /dev/null {devices}/kvm
+        for each in pts shm; do mkdir {devices}/$each; mount -B /dev/$each {devices}/$each; done
+        mount --move {devices} /dev
+        exec setpriv --reuid {newcomer.uid} --regid {newcomer.gid} --clear-groups "$@" """
     del newcomer.env["CORDON_VM_ACCEL"]
+    return ["unshare", "--mount", "sh", "-ec", script, "-", newcomer.program]
+
+
+# Stands in for a QEMU whose KVM works, by emulating.
+EMULATING_QEMU = r"""
+#include <string.h>
+#include <unistd.h>
+int main(int count, char** words) {
+  for (int at = 1; at < count; ++at) {
+    if (strcmp(words[at], "kvm") == 0) words[at] = "tcg";
+    if (strncmp(words[at], "host,", 5) == 0) words[at] = "max,la57=off";
+    if (strncmp(words[at], "console=", 8) == 0) words[at] = ARGUMENTS;
+  }
+  words[0] = QEMU;
+  return execv(QEMU, words);
+}
+"""
+
+
+def test_one_slow_boot_does_not_count_against_kvm(newcomer, with_false_kvm):
+    box, prefix = newcomer, newcomer.directory(newcomer.outside / "qemu")
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    rate = next(float(line.split(":")[1]) for line in lines if "MHz" in line) * 1000
+    arguments = (
+        f"console=ttyS0 quiet tsc=reliable no_timer_check tsc_early_khz={rate:.0f} -- --boot"
+    )
+    defines = f'#define QEMU "{prefix}/lib/qemu"\n#define ARGUMENTS "{arguments}"\n'
+    box.write(prefix / "main.c", defines + EMULATING_QEMU)
+    script = "mkdir bin lib; cc main.c -o bin/qemu; cp /usr/bin/qemu-system-x86_64 lib/qemu"
+    box.host(script + "; ln -s /usr/lib/x86_64-linux-gnu lib; ln -s /usr/share .", cwd=prefix).ok()
+    box.env["CORDON_VM_QEMU"] = str(prefix / "bin/qemu")
+    with box.start([*with_false_kvm, "run", "--debug", "true"], user=0, group=0) as run:
+        line = next(line for line in run.stderr if b"the jail's first process is" in line)
+        os.kill(int(re.search(rb"process is (\d+)", line)[1]), signal.SIGSTOP)
+        said = run.stderr.read().decode()
+        assert run.wait() == 0, said
+    assert "trying once more" in said and "is emulated" not in said
+    assert box.log(event="start")[-1]["accelerator"] == "kvm"
+
+
+def test_kvm_that_does_not_work_is_found_out_once(newcomer, with_false_kvm):
+    def run(*arguments):
+        return newcomer.call([*with_false_kvm, *arguments], user=0, group=0)
+
     first, second = run("run", "true"), run("run", PYTHON, "-c", "print('ran')")
     assert first.status == 0 and "checking that KVM works" in first.err
     assert second.ok() == "ran\n" and second.err.count("\n") == 1
@@ -398,5 +439,9 @@ def test_kvm_that_does_not_work_is_found_out_once(as_root, newcomer):
     assert json.loads(run("explain", "--json").ok())["machine"]["accelerator"] == "tcg"
     forced = run("run", "--backend-option", "accel=kvm", "true")
     assert forced.status == 125 and "kvm" in forced.err
+    [verdict] = entries(newcomer, "kvm")
+    os.utime(verdict, (time.time() - 8 * 24 * 3600,) * 2)
+    assert json.loads(run("explain", "--json").ok())["machine"]["accelerator"] == "kvm"
+    os.utime(verdict)
     run("gc").ok()
     assert json.loads(run("explain", "--json").ok())["machine"]["accelerator"] == "kvm"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -98,20 +99,22 @@ def test_random_calls_give_what_a_tmpfs_gives_and_reach_the_host(box, flags):
 
 
 def test_cpythons_tests_of_files_pass_in_the_workspace(box):
-    """As many pass as on the host, whose Python may be older than the tests."""
+    """None fails or is skipped that passes on the host, whose Python may be older than they are."""
     if not CPYTHON.exists():
         lack("scripts/need-cpython-tests.sh has not been run")
-    box.call(["cp", "-r", CPYTHON, box.outside], user=0, group=0).ok()
+    shutil.copytree(CPYTHON, box.outside / "cpython")
     script = f"""mkdir tmp; cd tmp; export TMPDIR=$PWD PYTHONPATH={box.outside}/cpython
         {PYTHON} -B -m test -v test_os test_shutil test_tempfile 2>&1 || true"""
 
-    def passed(output):
-        return set(re.findall(r"\((test\.\S+)\)(?:\n[^\n(]*)? \.\.\. ok$", output, re.MULTILINE))
+    def summary(output):
+        counts = list(map(int, re.findall(r"^Ran (\d+) tests", output, re.MULTILINE)))
+        failed = re.findall(r"^(?:FAIL|ERROR): (.*)", output, re.MULTILINE)
+        return counts, {*failed, *re.findall(r"(.*) \.\.\. skipped", output)}
 
-    natively = passed(box.host(script, cwd=box.outside, timeout=900).ok())
-    inside = box.run(script, "--ro", box.outside / "cpython", timeout=1800).ok()
-    assert len(natively) > 400
-    assert natively - passed(inside) == set(), inside[-6000:]
+    counts, excused = summary(box.host(script, cwd=box.outside, timeout=900).ok())
+    inside = summary(box.run(script, "--ro", box.outside / "cpython", timeout=1800).ok())
+    assert len(counts) == 3 and sum(counts) - len(excused) > 400
+    assert inside[0] == counts and inside[1] - excused == set()
 
 
 @smoke
@@ -155,9 +158,18 @@ def test_a_rollback_shows_at_once_in_the_workspace_and_the_home(box):
     name = box.create()
     box.exec("echo 1 | tee a.txt > ~/note", name).ok()
     box.cordon("checkpoint", name, "first").ok()
-    assert box.exec("echo 2 | tee a.txt new > ~/note; cat a.txt ~/note; ls", name).ok()[:3] == "2\n2"
+    assert (
+        box.exec("echo 2 | tee a.txt new > ~/note; cat a.txt ~/note; ls", name).ok()[:3] == "2\n2"
+    )
     box.cordon("rollback", name, "first").ok()
     assert box.exec("cat a.txt ~/note; ls", name).ok() == "1\n1\na.txt\nsrc\n"
+
+
+def test_a_write_to_a_shared_hard_link_changes_the_name_that_was_opened(box):
+    box.host("ln src/b.txt src/c.txt; ln src/b.txt src/d.txt").ok()
+    script = "cd src; ls -l > /dev/null; echo new > c.txt; cat b.txt c.txt d.txt"
+    assert box.run(script, "--copy-limit", "0").ok() == "two\nnew\ntwo\n"
+    assert box.changes() == ["M\tsrc/c.txt"]
 
 
 def test_gits_index_stays_valid(box):

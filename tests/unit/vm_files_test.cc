@@ -25,7 +25,8 @@ class FileServer : public ThrowawayDirectory {
 
   void SetUp() override {
     ThrowawayDirectory::SetUp();
-    for (const char* name : {"view", "view/inner", "outside"}) make_directory(directory, name, 0755);
+    for (const char* name : {"view", "view/inner", "outside"})
+      make_directory(directory, name, 0755);
     create_file(directory, "outside/decoy", "decoy", 0644);
     create_file(directory, "view/file", "content", 0644);
     ASSERT_EQ(symlinkat(join(path, "outside").c_str(), directory.get(), "view/door"), 0);

@@ -1,5 +1,7 @@
 #include "backend/vm/files/nodes.h"
 
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -157,6 +159,12 @@ Node* Nodes::find_elsewhere(const Node& parent, const Status& status) {
   if (found == by_identity_.end()) return nullptr;
   Node& node = *found->second;
   if ((node.mode & S_IFMT) != (status.stx_mode & S_IFMT) || node.id == FUSE_ROOT_ID) return nullptr;
+  // A write to a hard link in an overlay's lower layer changes the file only under that name.
+  struct statfs filesystem {};
+  if (!node.directory && caching_ != Caching::read_only &&
+      fstatfs(try_open_path(parent).get(), &filesystem) == 0 &&
+      filesystem.f_type == OVERLAYFS_SUPER_MAGIC)
+    return nullptr;
   // Without a time of birth, the inode number may be one that has been reused.
   if (node.identity.born == 0 && node.open_files.empty() &&
       (node.directory || status.stx_nlink == 1))
@@ -274,6 +282,12 @@ void Nodes::accept(Node& node, const Status& status) {
   const Identity identity = Identity::of(status);
   const bool is_lost = node.identity == Identity() && node.lookups > 0;
   if (identity != node.identity && !is_lost) set_identity(node, identity);
+}
+
+void Nodes::linked(Node& node, const Node::Name& name, const Status& status) {
+  if (name.parent->directory->children.contains(name.text)) lose(name, false);
+  attach(node, name);
+  accept(node, status);
 }
 
 void Nodes::removed(Node& parent, const std::string& name, Fd held) {

@@ -61,7 +61,8 @@ struct Node {
   int64_t changed = 0;
   uint64_t size = 0;
   mode_t mode = 0;
-  bool is_stale = false;  // the host has changed it, and the kernel may have its old content
+  bool is_stale = false;    // the host has changed it, and the kernel may have its old content
+  bool is_retried = false;  // the kernel tries an open only twice
   std::vector<Name> names;
   std::vector<int> open_files;
   Fd held;
@@ -98,6 +99,7 @@ class Nodes {
   void accept(Node& node, const Status& status);
 
   // For the VM's own changes. `held` is the file that had the name, opened before the change.
+  void linked(Node& node, const Node::Name& name, const Status& status);
   void removed(Node& parent, const std::string& name, Fd held);
   void renamed(const Node::Name& from, const Node::Name& to, bool is_exchange, Fd held);
 

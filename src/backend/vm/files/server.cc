@@ -231,6 +231,7 @@ std::string Server::make_entry(Request& request) {
 
 std::string Server::link(Request& request) {
   Node& node = nodes_.at(request.take<fuse_link_in>().oldnodeid);
+  if (node.directory) refuse(EPERM);
   const std::string name = request.take_name();
   Node& parent = nodes_.directory_at(request.header().nodeid);
   const Fd directory = nodes_.open(parent);
@@ -239,7 +240,7 @@ std::string Server::link(Request& request) {
   or_refuse(
       linkat(AT_FDCWD, path_of(file).c_str(), directory.get(), name.c_str(), AT_SYMLINK_FOLLOW));
   const Status status = status_of(directory, name);
-  nodes_.accept(node, status);
+  nodes_.linked(node, {&parent, name}, status);
   return entries_.entry(parent, name, status);
 }
 
@@ -290,7 +291,8 @@ std::string Server::open(Request& request) {
   if (!S_ISREG(status.stx_mode)) refuse(EINVAL);
   const bool has_other_size = status.stx_size != node.size;
   nodes_.observe(node, status);
-  if (has_other_size && caching_ == Caching::exclusive) refuse(ESTALE);
+  node.is_retried = has_other_size && caching_ == Caching::exclusive && !node.is_retried;
+  if (node.is_retried) refuse(ESTALE);
   Fd file = open_file(kCurrentDirectory, path_of(place), flags);
   if (flags != O_RDONLY) nodes_.accept(node, status_of(file));
   return add_handle(node, std::move(file));

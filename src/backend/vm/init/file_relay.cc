@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <sys/reboot.h>
 #include <sys/resource.h>
-#include <sys/statvfs.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -207,14 +206,6 @@ FileRelay::FileRelay() {
     for (;;) pause();
     return 0;
   });
-}
-
-// The kernel does not wait for the writes of a shared mapping, not even in `sync`.
-void FileRelay::flush() const {
-  for (const Share& share : kShares) {
-    struct statvfs space {};
-    if (share.caching != Caching::read_only) fstatvfs(roots_.at(share.kind).get(), &space);
-  }
 }
 
 }  // namespace cordon::backend::vm

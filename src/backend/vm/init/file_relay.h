@@ -17,9 +17,6 @@ class FileRelay {
   // The root of the plan's tree, as cached for steps of this kind.
   [[nodiscard]] FdRef share(protocol::vm::Step::Kind kind) const { return roots_.at(kind); }
 
-  // Returns once the host has carried out all requests so far.
-  void flush() const;
-
  private:
   std::map<protocol::vm::Step::Kind, Fd> roots_;
   Process process_;

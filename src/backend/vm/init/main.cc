@@ -125,7 +125,7 @@ class Init {
     }
     check_memory();
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
-    sync();
+    if (is_for_root_) sync();  // no other machine has a disk
     tree_.flush();
     std::string goodbye;
     append_frame(goodbye, message::Goodbye::kTag);

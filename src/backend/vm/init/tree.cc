@@ -1,5 +1,6 @@
 #include "backend/vm/init/tree.h"
 
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -83,6 +84,15 @@ void Tree::build(const protocol::vm::Start& start) {
   attach_mount(processes_, root_, "proc", "/proc");
 }
 
+// The kernel sends a shared mapping's pages when it is unmapped, but does not wait for the host.
+// Requests are served in order, so any reply comes after those writes.
+void Tree::flush() const {
+  for (const protocol::vm::Step::Kind kind : written_shares_) {
+    struct statfs space {};
+    fstatfs(files_.share(kind).get(), &space);
+  }
+}
+
 Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start) {
   if (step.kind == protocol::vm::Step::Kind::processors) return std::move(processors_);
   if (step.kind == protocol::vm::Step::Kind::disk) return mount_disk();
@@ -94,6 +104,7 @@ Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& st
   }
   if (step.kind == protocol::vm::Step::Kind::memory)
     return new_filesystem("tmpfs", {{"size", std::to_string(start.tmpfs_bytes)}}, kNoSuidNoDev);
+  if (step.writable) written_shares_.insert(step.kind);
   return clone_mounts(open_beneath(files_.share(step.kind), relative_to(step.target, "/"), O_PATH),
                       kNoSuidNoDev | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
 }

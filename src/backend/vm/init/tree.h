@@ -1,6 +1,8 @@
 // Builds the sandbox's mount tree inside the VM.
 #pragma once
 
+#include <set>
+
 #include "backend/vm/init/file_relay.h"
 #include "protocol/init_protocol.h"
 
@@ -18,7 +20,7 @@ class Tree {
   void build(const protocol::vm::Start& start);
 
   // Returns once the host has all that was written, even through a shared mapping.
-  void flush() const { files_.flush(); }
+  void flush() const;
 
  private:
   Fd mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start);
@@ -30,6 +32,7 @@ class Tree {
   Fd processors_;
   std::vector<Fd> spare_memory_ = std::vector<Fd>(3);
   FileRelay files_;
+  std::set<protocol::vm::Step::Kind> written_shares_;
   Fd root_;
 };
 
