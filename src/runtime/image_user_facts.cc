@@ -39,7 +39,8 @@ bool has_filled_directory(const image::Stack& image, const std::string& path) {
 
 // Empty if the private home stays at the caller's own path.
 std::string home_named_by_image(const policy::Policy& policy, const plan::Facts& facts,
-                                const image::Stack& stored) {
+                                const std::vector<image::Layer>& layers) {
+  if (policy.last_image_home) return *policy.last_image_home;
   const plan::ImageFacts& image = facts.image.value();
   constexpr std::string_view kVariable = "HOME=";
   for (const std::string& each : image.environment | std::views::reverse) {
@@ -49,7 +50,7 @@ std::string home_named_by_image(const policy::Policy& policy, const plan::Facts&
   if (user.is_named) return user.listed_home;
   // An image that names no user was built for root.
   const std::string roots = find_user("root", image.accounts, "").value().home;
-  return image.user.empty() && has_filled_directory(stored, roots) ? roots : "";
+  return image.user.empty() && has_filled_directory(image::Stack(layers), roots) ? roots : "";
 }
 
 }  // namespace
@@ -58,15 +59,16 @@ plan::ImageUserFacts gather_image_user_facts(const policy::Policy& policy,
                                              const plan::Facts& facts) {
   const plan::ImageFacts& image = facts.image.value();
   const std::vector<image::Layer> layers = state::layers_of({.layers = image.layers});
-  const image::Stack view =
+  image::Stack view =
       state::open_changed_image(layers, plan::image_layer_of(facts.storage.directory, image.id));
+  view.remember_directories();
   plan::ImageUserFacts result{.local_programs = place_for_directory(view, "/usr/local/bin")};
   if (policy.step_mounts) return result;
   if (const std::optional<image::StackEntry> entry = view.find(image.workdir);
       entry && entry->type() == S_IFDIR)
     result.workdir = "/" + entry->path;
 
-  result.home_as_named = home_named_by_image(policy, facts, image::Stack(layers));
+  result.home_as_named = home_named_by_image(policy, facts, layers);
   const std::string home = place_for_directory(view, result.home_as_named);
   if (home.empty() || !plan::can_hold_private_home(home, facts)) return result;
   result.home = home;

@@ -1,13 +1,12 @@
 """A user for each command, where the sandbox has several ids; and the owners that one id records."""
 
-import json
-import tarfile
 from pathlib import Path
 
 import pytest
-from images import directory, file, link
+from images import directory, exported_layers, file, link
+from subordinate import lend, lent_ids
 from test_running_images import with_libraries
-from test_subordinate_ids import lend, subordinate_files, subordinate_ids  # noqa: F401
+from test_subordinate_ids import subordinate_files
 from test_sudo import INSTALL
 from user_images import apt_layer, import_image, publish_package
 
@@ -16,6 +15,12 @@ pytestmark = pytest.mark.uid_matters
 ROOT = ("--user", "root")
 NONE = "0" * 16
 CAPABILITIES = "grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f 2 | sort -u"
+
+
+@pytest.fixture(autouse=True)
+def subordinate_ids(internet, box):
+    with lent_ids(internet, box):
+        yield
 
 
 def test_a_command_runs_as_its_user_with_no_capabilities(box):
@@ -74,15 +79,6 @@ def test_the_ceiling_bounds_an_images_user_and_sudo(user):
     assert user.run("sudo true", "--image", "node", "--sudo", "--user", "1000").status == 1
 
 
-def owners_in_top_layer(box, name):
-    archive = box.outside / "exported.tar"
-    box.cordon("image", "export", name, archive).ok()
-    with tarfile.open(archive) as outer:
-        [manifest] = json.load(outer.extractfile("manifest.json"))
-        with tarfile.open(fileobj=outer.extractfile(manifest["Layers"][-1])) as layer:
-            return {each.name.strip("./"): f"{each.uid}:{each.gid}" for each in layer}
-
-
 @pytest.mark.parametrize("who", [ROOT, ("--user", "node", "--sudo")])
 def test_with_one_id_a_commit_has_the_owners_that_root_asked_for(box, who):
     lend(0)
@@ -98,7 +94,8 @@ def test_with_one_id_a_commit_has_the_owners_that_root_asked_for(box, who):
     assert box.changes() == []
     box.cordon("fork", ".", "twin").ok()
     box.cordon("image", "commit", "twin", "made").ok()
-    owners = owners_in_top_layer(box, "made")
+    top = exported_layers(box, "made")[-1]
+    owners = {name: f"{info.uid}:{info.gid}" for name, (info, _) in top.items()}
     expected = dict.fromkeys(["tree", "tree/in/f", "tree/in/l", "tree/link-300"], "5:6")
     expected |= dict.fromkeys(["moved", "moved/f", "moved/l"], "11:12")
     expected |= {"both": "7:8", "back": "0:0", "locked": "3:4", "lower": "3:4"}
