@@ -192,6 +192,7 @@ class Init {
   Fd control_ = open_port(protocol::vm::kControlPort);
   Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
   Fd own_events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events.local"), O_RDONLY);
+  bool is_for_root_ = is_for_root();
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;
