@@ -125,7 +125,7 @@ class Init {
     }
     check_memory();
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
-    sync();
+    if (is_for_root_) sync();  // no other machine has a disk
     tree_.flush();
     std::string goodbye;
     append_frame(goodbye, message::Goodbye::kTag);
@@ -192,6 +192,7 @@ class Init {
   Fd control_ = open_port(protocol::vm::kControlPort);
   Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
   Fd own_events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events.local"), O_RDONLY);
+  bool is_for_root_ = is_for_root();
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;
