@@ -72,7 +72,7 @@ const char* subordinate_ids_obstacle(const policy::Policy& policy, const Facts& 
 void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   const bool is_granted =
       policy.user ? policy.user == "root" : policy.sudo && plan.inside == Owner();
-  if (!plan.image || !is_granted || plan.has_vm_root) return;
+  if (!plan.image || !is_granted) return;
   // Other users keep root's capabilities for sudo; see switch_user.
   const CapabilitySet needed = kManagesUsers | (policy.sudo ? 1U << CAP_SETPCAP : 0);
   if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan, needed)) {

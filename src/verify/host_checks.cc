@@ -136,9 +136,7 @@ Trials file_trials(const TrialContext& context) {
   // Where mount flags say nothing about access, these actions open a file for writing but write
   // nothing.
   const bool has_flags = plan.jail.has_mounts;
-  const ProbeAction system = plan.has_vm_root
-                                 ? ProbeAction{"open-to-write", "/usr/lib/os-release"}
-                                 : ProbeAction{has_flags ? "writable" : "open-unnamed", "/usr"};
+  const ProbeAction system = {has_flags && !plan.has_vm_root ? "writable" : "open-unnamed", "/usr"};
   const ProbeAction settings = has_flags && !plan.guarantees.system_calls
                                    ? ProbeAction{"writable", "/proc/sys"}
                                    : ProbeAction{"open-to-write", "/proc/sys/kernel/hostname"};

@@ -42,17 +42,21 @@ def test_root_has_users_mounts_and_capabilities(box):
 @smoke
 def test_root_changes_no_real_file_and_finds_no_hidden_one(box):
     shown, opened = box.directory(box.outside / "shown"), box.directory(box.outside / "open")
-    for path in (shown / "file", opened / "kept"):
-        box.write(path, "kept\n", 0o666)
+    # A directory on PATH is cached in the machine, as the system's are.
+    box.env["PATH"] += f":{box.outside}/tools/bin"
+    paths = (shown / "file", opened / "kept", box.outside / "tools/bin/tool")
+    guarded = [box.write(path, "kept\n", 0o777) for path in paths]
     hidden = [box.write(path, "made-up-key\n") for path in (shown / "key", opened / "key", "key")]
     flags = [*ROOT, "--ro", shown, "--rw", opened, "--ro", opened / "kept"]
-    places = f"{shown}/file {opened}/kept /usr/lib/os-release"
     script = f"""{UNLOCK}
         for path in {' '.join(map(str, hidden))} {opened}/kept; do
             umount -l $path 2>/dev/null || true
             cat $path 2>/dev/null || true
         done
-        for path in {places}; do (: >> $path) 2>/dev/null && echo writable || true; done
+        for path in {' '.join(map(str, guarded))}; do
+            test -e $path
+            (echo changed >> $path; chmod 600 $path) 2>/dev/null || true
+        done
         echo changed > a.txt
         cp /bin/true {opened}/program
         chmod 6755 {opened}/program 2>/dev/null || true
@@ -60,10 +64,12 @@ def test_root_changes_no_real_file_and_finds_no_hidden_one(box):
     before = tree_of(box.project)
     assert box.run(script, *flags, *(f"--hide={path}" for path in hidden)).ok() == "kept\n"
     assert tree_of(box.project) == before and box.changes() == ["M\ta.txt"]
+    assert all(path.read_text() == "kept\n" and path.stat().st_mode & 1 for path in guarded)
     assert not (opened / "device").exists()
     assert not (box.is_root and (opened / "program").stat().st_mode & 0o6000)
-    control = box.run(script, *ROOT, "--rm", "--rw", shown, "--rw", opened).ok()
-    assert control == "made-up-key\n" * 3 + "kept\n" + "writable\n" * 2
+    control = box.run(script, *ROOT, "--rm", "--rw", box.outside).ok()
+    assert control == "made-up-key\n" * 3 + "kept\n"
+    assert all(path.read_text() == "kept\nchanged\n" for path in guarded[:2])
 
 
 def test_root_that_removes_the_machines_rules_reaches_nothing_more(online, internet):
@@ -171,7 +177,7 @@ def test_a_pause_stops_the_whole_machine(box):
     assert box.read("new") == "" and box.exec("echo running").ok() == "running\n"
 
 
-def test_users_and_set_id_programs_work_in_an_image(box):
+def test_users_work_in_an_image_and_their_files_stay_theirs(box):
     image = import_busybox(box)
     script = """mkdir /data; chown builder /data; su builder -c 'id -u; touch /data/own'
         ! su builder -c 'touch /etc/not' 2>/dev/null; stat -c %u /data/own"""
