@@ -331,6 +331,7 @@ std::string Server::read(Request& request) {
 std::string Server::write(Request& request) {
   const auto in = request.take<fuse_write_in>();
   const std::string_view bytes = request.take_bytes(in.size);
+  if (caching_ == Caching::read_only) refuse(EROFS);
   const Handle& handle = handle_at(in.fh);
   Node& node = nodes_.at(handle.node);
   nodes_.observe(node, status_of(handle.file));

@@ -189,6 +189,11 @@ void pack_initramfs(const std::string& out_path, std::span<const std::string> pa
   for (; pairs.size() >= 2; pairs = pairs.subspan(2)) add_entry(writer.get(), pairs[0], pairs[1]);
   if (archive_write_close(writer.get()) != ARCHIVE_OK)
     fail("cannot write the initramfs: {}", describe_errno(archive_errno(writer.get())));
+  // A microvm's initramfs is loaded into the last pages of low memory, over the ACPI tables at the
+  // very end. The tables survive only if it leaves most of its last page unused.
+  constexpr off_t kPage = 4096;
+  check(ftruncate(out.get(), (stat_of(out).st_size + kPage - 1) / kPage * kPage + 4),
+        "write the initramfs");
 }
 
 }  // namespace
