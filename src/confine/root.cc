@@ -75,7 +75,7 @@ class RootBuilder {
       case Kind::overlay: return add_overlay(mount);
       case Kind::image: return add_image(mount);
       case Kind::image_part: return add_image_part(mount);
-      case Kind::memory: return attach(mount, make_tmpfs());
+      case Kind::memory: return add_memory(mount);
       case Kind::processes: return attach(mount, proc_for(mount));
       case Kind::terminals: return attach(mount, make_terminals());
       case Kind::directory: return add_directory(mount);
@@ -189,6 +189,12 @@ class RootBuilder {
       }
     }
     attach(mount, std::move(tree));
+  }
+
+  void add_memory(const plan::Mount& mount) {
+    Fd tmpfs = make_tmpfs();
+    if (!mount.writable) scratch_.push_back(duplicate(tmpfs));
+    attach(mount, std::move(tmpfs));
   }
 
   void add_device(const plan::Mount& mount) {

@@ -108,7 +108,8 @@ int start_container_engine() {
     check_engine_programs();
     raise_descriptor_limit();  // containers inherit it
     // An image may lack this link, and a socket in its own files would outlast the run.
-    if (!try_stat(kCurrentDirectory, "/var/run")) check(symlink("/run", "/var/run"), "link /var/run");
+    if (!try_stat(kCurrentDirectory, "/var/run"))
+      check(symlink("/run", "/var/run"), "link /var/run");
     write_engine_settings();
     const Fd log = open_file(kCurrentDirectory, kEngineLog, O_WRONLY | O_CREAT | O_APPEND, 0644);
     // dockerd gives a containerd that it starts itself only a few seconds.

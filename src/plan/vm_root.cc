@@ -31,8 +31,8 @@ bool gets_root(const policy::Policy& policy, Plan& plan) {
   if (policy.user != "root") return false;
   const std::optional<std::string_view> key = key_against_root(policy.ceiling);
   if (key) {
-    plan.notices.push_back(fmt::format(
-        "root has no privileges in this machine, as {} sets {}", kCeilingFile, *key));
+    plan.notices.push_back(
+        fmt::format("root has no privileges in this machine, as {} sets {}", kCeilingFile, *key));
   }
   return !key;
 }

@@ -26,7 +26,8 @@ class ControlServer {
   // Lets clients attach to `terminal`.
   void share(SharedTerminal& terminal) { terminal_ = &terminal; }
 
-  // `freeze` is called with true once the guest has answered a holder's pause, and with false after.
+  // `freeze` is called with true once the guest has answered a holder's pause, and with false
+  // after.
   void also_pause_with(std::function<void(bool)> freeze) { freeze_ = std::move(freeze); }
 
   void watch(Poller& poller);

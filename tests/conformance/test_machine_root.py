@@ -9,6 +9,7 @@ from backends import only_for
 from box import PYTHON, descendants, process_state, tree_of, wait_until
 from images import import_busybox
 from internet import PUBLIC, connecting
+from subordinate import lend, lent_ids
 from test_policy_files import ceiling  # noqa: F401
 
 pytestmark = only_for("machine")
@@ -70,6 +71,11 @@ def test_root_changes_no_real_file_and_finds_no_hidden_one(box):
     control = box.run(script, *ROOT, "--rm", "--rw", box.outside).ok()
     assert control == "made-up-key\n" * 3 + "kept\n"
     assert all(path.read_text() == "kept\nchanged\n" for path in guarded[:2])
+
+
+def test_root_finds_none_of_the_hosts_memory_beneath_a_temp_directory(box):
+    make = "touch /tmp/file 2>/dev/null && echo made || echo refused"
+    assert box.run(f"{make}; {UNLOCK} umount -l /tmp; {make}", *ROOT).ok() == "made\nrefused\n"
 
 
 def test_root_that_removes_the_machines_rules_reaches_nothing_more(online, internet):
@@ -164,9 +170,7 @@ def test_a_pause_stops_the_whole_machine(box):
     box.create(*ROOT)
     box.exec("touch new").ok()
     [supervisor] = box.supervisors()
-    [qemu] = [
-        pid for pid in descendants(supervisor) if "qemu" in open(f"/proc/{pid}/comm").read()
-    ]
+    [qemu] = [pid for pid in descendants(supervisor) if "qemu" in open(f"/proc/{pid}/comm").read()]
     inject = ["strace", "-o", "/dev/null", "-e", "inject=mkdirat:signal=STOP:when=4"]
     with box.start([*inject, box.program, "apply"], stdout=subprocess.DEVNULL) as applying:
         try:
@@ -177,12 +181,16 @@ def test_a_pause_stops_the_whole_machine(box):
     assert box.read("new") == "" and box.exec("echo running").ok() == "running\n"
 
 
-def test_users_work_in_an_image_and_their_files_stay_theirs(box):
+def test_users_work_in_an_image_and_their_files_stay_theirs(box, internet):
     image = import_busybox(box)
     script = """mkdir /data; chown builder /data; su builder -c 'id -u; touch /data/own'
         ! su builder -c 'touch /etc/not' 2>/dev/null; stat -c %u /data/own"""
-    assert box.run(script, *image, *ROOT).ok() == "1500\n1500\n"
-    assert box.run("stat -c %u /data/own", *image, *ROOT).ok() == "1500\n"
+    with lent_ids(internet, box):
+        assert box.run(script, *image, *ROOT).ok() == "1500\n1500\n"
+        assert box.run("stat -c %u /data/own", *image, *ROOT).ok() == "1500\n"
+        lend(None)
+        assert box.run(script, *image, *ROOT, "--rm").ok() == "1500\n1500\n"
+        assert "lasts only until the machine stops" in box.cordon("explain", *image, *ROOT).ok()
 
 
 def test_verify_passes_and_says_what_root_may_do(box):

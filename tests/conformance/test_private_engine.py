@@ -123,7 +123,9 @@ def test_with_no_backend_named_an_engine_selects_a_machine(anyone):
 @machine
 def test_a_missing_program_is_named_with_its_package(box):
     result = box.run("rm a.txt", "--engine", *import_busybox(box))
-    assert result.status == 125 and "dockerd is missing; install the package docker.io" in result.err
+    assert (
+        result.status == 125 and "dockerd is missing; install the package docker.io" in result.err
+    )
     assert box.sandboxes() == []
 
 
@@ -143,7 +145,10 @@ def test_compose_starts_postgresql_and_containers_obey_the_network_policy(box, r
     def inside(script):
         return box.exec(script, **SLOW).ok()
 
-    assert inside("id -u; ls -A ~/.docker /etc/docker | grep -e config -e daemon || true") == f"{box.uid}\n"
+    assert (
+        inside("id -u; ls -A ~/.docker /etc/docker | grep -e config -e daemon || true")
+        == f"{box.uid}\n"
+    )
     psql = f"{programs}/psql -h 127.0.0.1 -U postgres -Atq"
     await_it = f"""until {psql} -c 'select 1' >/dev/null 2>&1; do
         test -n "$(docker compose ps -q db)" || {{ docker compose logs; exit 1; }}; sleep 2; done
@@ -184,6 +189,22 @@ def test_containers_have_their_usual_limits_networks_and_builds(box, registry, i
     said = box.run(script, *flags, "--allow", "api.test", **SLOW).ok()
     assert said == "hello\nhello\ninternal\n137\nhello\n"
     assert internet.requests == [("GET", "api.test", "/")] * 3
+
+
+@machine
+def test_a_container_outlasts_a_run_reaches_the_host_and_gives_its_space_back(
+    box, registry, internet
+):
+    name, flags = registry
+    flags += ("--name", "kept", "--add-host", "mine.test=127.0.0.1", "--allow", "mine.test:80")
+    serve = f"docker run -d --name web --restart always -v data:/data {name}/tools httpd -f"
+    fill = "docker exec web dd if=/dev/urandom of=/data/big bs=1M count=64"
+    box.run(f"{serve}; {fill}", *flags, **SLOW).ok()
+    [disk] = box.state.rglob("disk")
+    full = disk.stat().st_blocks * 512
+    job = "wget -qO- http://mine.test/; wc -c < /data/big; rm /data/big"
+    assert box.run(f"docker exec web sh -c '{job}'", *flags, **SLOW).ok() == f"hello\n{64 << 20}\n"
+    assert disk.stat().st_blocks * 512 < full - (48 << 20)
 
 
 @machine

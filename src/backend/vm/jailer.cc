@@ -151,6 +151,8 @@ void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   for (plan::Mount mount : plan.mounts) {
     if (is_kernel_provided(mount)) continue;
     if (shows_processors(mount)) mount = directory_at(mount.target);
+    // The VM mounts its own tmpfs there. Beneath it, root could fill the host's memory.
+    if (mount.kind == Kind::memory) mount.writable = false;
     mount.target = in_view(mount.target);
     mounts.push_back(std::move(mount));
   }
