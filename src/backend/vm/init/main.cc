@@ -1,6 +1,7 @@
 // cordon-vm-init: PID 1 of the VM. It does the part of the boot that all sandboxes share, starts
 // the guest as PID 1 of a new PID namespace, and waits for the snapshot to be taken. In a clone it
 // then gives the guest its mounts and limits.
+#include <linux/fs.h>
 #include <linux/random.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -86,6 +87,12 @@ void reseed(FdRef random, const std::string& seed) {
   check(ioctl(random.get(), RNDRESEEDCRNG), "reseed the random numbers");
 }
 
+// ext4 discards freed blocks in the background, which the end of the VM would cut short.
+void trim_disk(FdRef disk) {
+  fstrim_range whole{.len = UINT64_MAX};
+  ioctl(disk.get(), FITRIM, &whole);
+}
+
 // Returns once the guest is blocked, waiting for its setup.
 Process start_guest(FdRef channel) {
   const std::vector<Fd> tap =
@@ -126,6 +133,7 @@ class Init {
     check_memory();
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
     if (is_for_root_) sync();  // no other machine has a disk
+    if (disk_) trim_disk(disk_);
     tree_.flush();
     std::string goodbye;
     append_frame(goodbye, message::Goodbye::kTag);
@@ -156,6 +164,9 @@ class Init {
                               std::min(start.max_open_files, kMaxOpenFiles)};
       check(prlimit(guest_.pid(), RLIMIT_NOFILE, &open_files, nullptr), "limit the open files");
       tree_.build(start);
+      if (const protocol::vm::Step& last = start.steps.back();
+          last.kind == protocol::vm::Step::Kind::disk)
+        disk_ = open_file(kCurrentDirectory, last.target, kOpenDirectory);
       answer(protocol::vm::kAlive);
     } catch (const Error& error) {
       protocol::answer_setup(channel_, error.what());
@@ -196,6 +207,7 @@ class Init {
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;
+  Fd disk_;
   bool was_ahead_ = false;
 };
 
