@@ -76,6 +76,7 @@ test-smoke: all
 
 test-conformance: all
 	@$(NEED) e2e engines
+	@scripts/need-cpython-tests.sh
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
 	@scripts/need-remote.sh
@@ -122,6 +123,7 @@ bench: all
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
 	$(ENGINES) $(PYTHON) bench/builds.py
+	@scripts/need-baseline.sh
 	$(PYTHON) bench/machines.py
 	@$(NEED) e2e
 	@scripts/need-web.sh all

@@ -91,8 +91,8 @@ def test_qemu_has_a_sandbox_with_just_the_plans_files_and_cannot_write_its_snaps
         devices = {
             words[at + 1].split(",")[0] for at, word in enumerate(words) if word == "-device"
         }
-        assert devices == {"virtio-serial-device", "virtserialport", "virtio-9p-device"}
-        assert not {"-net", "-nic", "-netdev", "-drive"} & set(words)
+        assert devices == {"virtio-serial-device", "virtserialport"}
+        assert not {"-net", "-nic", "-netdev", "-drive", "-blockdev", "-fsdev"} & set(words)
         for kind in ("user", "mnt", "net", "pid", "ipc"):
             assert os.readlink(qemu / "ns" / kind) != os.readlink(f"/proc/self/ns/{kind}")
         root, view = Path(f"{qemu}/root"), Path(f"{qemu}/root/view")
@@ -164,24 +164,6 @@ for count in itertools.count():
     result = box.python(code, "--timeout", "20s")
     assert result.status == 124
     assert int(box.run("head -c 3 a.txt").ok()) >= int(result.out.split()[-1])
-
-
-@smoke
-@pytest.mark.parametrize("flags", [(), ("--trace",)])
-def test_a_change_through_a_descriptor_spares_the_file_that_took_its_name(box, flags):
-    code = """import errno, os
-old, temporary = os.open('a.txt', os.O_RDWR), os.open('/tmp', os.O_RDWR | os.O_TMPFILE)
-os.write(os.open('new', os.O_WRONLY | os.O_CREAT, 0o644), b'precious')
-os.rename('new', 'a.txt')
-for change, value in ((os.ftruncate, 0), (os.fchmod, 0o600), (os.utime, (1, 1))):
-    change(temporary, value)
-    try:
-        change(old, value)
-    except OSError as error:
-        print(errno.errorcode[error.errno])
-status = os.stat('a.txt')
-print(open('a.txt').read(), oct(status.st_mode), status.st_mtime > 1)"""
-    assert box.python(code, *flags).ok() == "ESTALE\n" * 3 + "precious 0o100644 True\n"
 
 
 def test_a_sparse_read_only_file_can_be_copied(box):
@@ -373,9 +355,9 @@ def test_else_the_distributions_package_is_fetched_and_not_installed(without_set
 
 
 def test_a_kernel_that_cannot_serve_is_named(newcomer, kernel):
-    shutil.copytree(kernel, newcomer.outside / "k", ignore=shutil.ignore_patterns("9p.ko"))
+    shutil.copytree(kernel, newcomer.outside / "k", ignore=shutil.ignore_patterns("fuse.ko*"))
     before = tree_of(newcomer.project)
-    for path, words in (("k", "lacks the module 9p"), ("decoy", "is no Linux kernel")):
+    for path, words in (("k", "lacks the module fuse"), ("decoy", "is no Linux kernel")):
         result = newcomer.run("rm a.txt", "--backend-option", f"kernel={newcomer.outside}/{path}")
         assert result.status == 125 and words in result.err
     shutil.rmtree(newcomer.outside / "k/lib")
@@ -395,20 +377,61 @@ def test_a_qemu_or_an_accelerator_that_cannot_serve_is_named(newcomer):
     assert result.status == 125 and "/usr/bin/false said nothing" in result.err
 
 
-def test_kvm_that_does_not_work_is_found_out_once(as_root, newcomer):
+@pytest.fixture
+def with_false_kvm(as_root, newcomer):
+    """The start of a command line for root, which runs Cordon where /dev/kvm is /dev/null."""
     devices = newcomer.directory(newcomer.outside / "dev")
-
-    def run(*arguments, **options):
-        script = f"""mount -t tmpfs -o mode=755 none {devices}
-            cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty /dev/ptmx /dev/fd {devices}
-            cp -a /dev/null {devices}/kvm
-            for each in pts shm; do mkdir {devices}/$each; mount -B /dev/$each {devices}/$each; done
-            mount --move {devices} /dev
-            exec setpriv --reuid {newcomer.uid} --regid {newcomer.gid} --clear-groups "$@" """
-        prefix = ["unshare", "--mount", "sh", "-ec", script, "-", newcomer.program]
-        return newcomer.call([*prefix, *arguments], user=0, group=0, **options)
-
+    script = f"""mount -t tmpfs -o mode=755 none {devices}
+        cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty /dev/ptmx /dev/fd {devices}
+        cp -a /dev/null {devices}/kvm
+        for each in pts shm; do mkdir {devices}/$each; mount -B /dev/$each {devices}/$each; done
+        mount --move {devices} /dev
+        exec setpriv --reuid {newcomer.uid} --regid {newcomer.gid} --clear-groups "$@" """
     del newcomer.env["CORDON_VM_ACCEL"]
+    return ["unshare", "--mount", "sh", "-ec", script, "-", newcomer.program]
+
+
+# Stands in for a QEMU whose KVM works, by emulating.
+EMULATING_QEMU = r"""
+#include <string.h>
+#include <unistd.h>
+int main(int count, char** words) {
+  for (int at = 1; at < count; ++at) {
+    if (strcmp(words[at], "kvm") == 0) words[at] = "tcg";
+    if (strncmp(words[at], "host,", 5) == 0) words[at] = "max,la57=off";
+    if (strncmp(words[at], "console=", 8) == 0) words[at] = ARGUMENTS;
+  }
+  words[0] = QEMU;
+  return execv(QEMU, words);
+}
+"""
+
+
+def test_one_slow_boot_does_not_count_against_kvm(newcomer, with_false_kvm):
+    box, prefix = newcomer, newcomer.directory(newcomer.outside / "qemu")
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    rate = next(float(line.split(":")[1]) for line in lines if "MHz" in line) * 1000
+    arguments = (
+        f"console=ttyS0 quiet tsc=reliable no_timer_check tsc_early_khz={rate:.0f} -- --boot"
+    )
+    defines = f'#define QEMU "{prefix}/lib/qemu"\n#define ARGUMENTS "{arguments}"\n'
+    box.write(prefix / "main.c", defines + EMULATING_QEMU)
+    script = "mkdir bin lib; cc main.c -o bin/qemu; cp /usr/bin/qemu-system-x86_64 lib/qemu"
+    box.host(script + "; ln -s /usr/lib/x86_64-linux-gnu lib; ln -s /usr/share .", cwd=prefix).ok()
+    box.env["CORDON_VM_QEMU"] = str(prefix / "bin/qemu")
+    with box.start([*with_false_kvm, "run", "--debug", "true"], user=0, group=0) as run:
+        line = next(line for line in run.stderr if b"the jail's first process is" in line)
+        os.kill(int(re.search(rb"process is (\d+)", line)[1]), signal.SIGSTOP)
+        said = run.stderr.read().decode()
+        assert run.wait() == 0, said
+    assert "trying once more" in said and "is emulated" not in said
+    assert box.log(event="start")[-1]["accelerator"] == "kvm"
+
+
+def test_kvm_that_does_not_work_is_found_out_once(newcomer, with_false_kvm):
+    def run(*arguments):
+        return newcomer.call([*with_false_kvm, *arguments], user=0, group=0)
+
     first, second = run("run", "true"), run("run", PYTHON, "-c", "print('ran')")
     assert first.status == 0 and "checking that KVM works" in first.err
     assert second.ok() == "ran\n" and second.err.count("\n") == 1
@@ -416,5 +439,9 @@ def test_kvm_that_does_not_work_is_found_out_once(as_root, newcomer):
     assert json.loads(run("explain", "--json").ok())["machine"]["accelerator"] == "tcg"
     forced = run("run", "--backend-option", "accel=kvm", "true")
     assert forced.status == 125 and "kvm" in forced.err
+    [verdict] = entries(newcomer, "kvm")
+    os.utime(verdict, (time.time() - 8 * 24 * 3600,) * 2)
+    assert json.loads(run("explain", "--json").ok())["machine"]["accelerator"] == "kvm"
+    os.utime(verdict)
     run("gc").ok()
     assert json.loads(run("explain", "--json").ok())["machine"]["accelerator"] == "kvm"

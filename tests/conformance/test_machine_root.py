@@ -9,6 +9,7 @@ from backends import only_for
 from box import PYTHON, descendants, process_state, tree_of, wait_until
 from images import import_busybox
 from internet import PUBLIC, connecting
+from subordinate import lend, lent_ids
 from test_policy_files import ceiling  # noqa: F401
 
 pytestmark = only_for("machine")
@@ -42,17 +43,21 @@ def test_root_has_users_mounts_and_capabilities(box):
 @smoke
 def test_root_changes_no_real_file_and_finds_no_hidden_one(box):
     shown, opened = box.directory(box.outside / "shown"), box.directory(box.outside / "open")
-    for path in (shown / "file", opened / "kept"):
-        box.write(path, "kept\n", 0o666)
+    # A directory on PATH is cached in the machine, as the system's are.
+    box.env["PATH"] += f":{box.outside}/tools/bin"
+    paths = (shown / "file", opened / "kept", box.outside / "tools/bin/tool")
+    guarded = [box.write(path, "kept\n", 0o777) for path in paths]
     hidden = [box.write(path, "made-up-key\n") for path in (shown / "key", opened / "key", "key")]
     flags = [*ROOT, "--ro", shown, "--rw", opened, "--ro", opened / "kept"]
-    places = f"{shown}/file {opened}/kept /usr/lib/os-release"
     script = f"""{UNLOCK}
         for path in {' '.join(map(str, hidden))} {opened}/kept; do
             umount -l $path 2>/dev/null || true
             cat $path 2>/dev/null || true
         done
-        for path in {places}; do (: >> $path) 2>/dev/null && echo writable || true; done
+        for path in {' '.join(map(str, guarded))}; do
+            test -e $path
+            (echo changed >> $path; chmod 600 $path) 2>/dev/null || true
+        done
         echo changed > a.txt
         cp /bin/true {opened}/program
         chmod 6755 {opened}/program 2>/dev/null || true
@@ -60,10 +65,17 @@ def test_root_changes_no_real_file_and_finds_no_hidden_one(box):
     before = tree_of(box.project)
     assert box.run(script, *flags, *(f"--hide={path}" for path in hidden)).ok() == "kept\n"
     assert tree_of(box.project) == before and box.changes() == ["M\ta.txt"]
+    assert all(path.read_text() == "kept\n" and path.stat().st_mode & 1 for path in guarded)
     assert not (opened / "device").exists()
     assert not (box.is_root and (opened / "program").stat().st_mode & 0o6000)
-    control = box.run(script, *ROOT, "--rm", "--rw", shown, "--rw", opened).ok()
-    assert control == "made-up-key\n" * 3 + "kept\n" + "writable\n" * 2
+    control = box.run(script, *ROOT, "--rm", "--rw", box.outside).ok()
+    assert control == "made-up-key\n" * 3 + "kept\n"
+    assert all(path.read_text() == "kept\nchanged\n" for path in guarded[:2])
+
+
+def test_root_finds_none_of_the_hosts_memory_beneath_a_temp_directory(box):
+    make = "touch /tmp/file 2>/dev/null && echo made || echo refused"
+    assert box.run(f"{make}; {UNLOCK} umount -l /tmp; {make}", *ROOT).ok() == "made\nrefused\n"
 
 
 def test_root_that_removes_the_machines_rules_reaches_nothing_more(online, internet):
@@ -154,28 +166,31 @@ def test_the_ceiling_bounds_root_and_the_engine(box, ceiling):  # noqa: F811
 
 
 def test_a_pause_stops_the_whole_machine(box):
-    """The apply is held at a step between its look at the files and its copy of them."""
+    """The first apply is stopped at a step between its look at the files and its copy of them."""
     box.create(*ROOT)
     box.exec("touch new").ok()
     [supervisor] = box.supervisors()
-    [qemu] = [
-        pid for pid in descendants(supervisor) if "qemu" in open(f"/proc/{pid}/comm").read()
-    ]
+    [qemu] = [pid for pid in descendants(supervisor) if "qemu" in open(f"/proc/{pid}/comm").read()]
     inject = ["strace", "-o", "/dev/null", "-e", "inject=mkdirat:signal=STOP:when=4"]
     with box.start([*inject, box.program, "apply"], stdout=subprocess.DEVNULL) as applying:
         try:
             wait_until(lambda: process_state(qemu) == "T")
         finally:
             os.killpg(applying.pid, 9)
-    assert box.exec("echo running").ok() == "running\n"
+    box.cordon("apply").ok()
+    assert box.read("new") == "" and box.exec("echo running").ok() == "running\n"
 
 
-def test_users_and_set_id_programs_work_in_an_image(box):
+def test_users_work_in_an_image_and_their_files_stay_theirs(box, internet):
     image = import_busybox(box)
     script = """mkdir /data; chown builder /data; su builder -c 'id -u; touch /data/own'
         ! su builder -c 'touch /etc/not' 2>/dev/null; stat -c %u /data/own"""
-    assert box.run(script, *image, *ROOT).ok() == "1500\n1500\n"
-    assert box.run("stat -c %u /data/own", *image, *ROOT).ok() == "1500\n"
+    with lent_ids(internet, box):
+        assert box.run(script, *image, *ROOT).ok() == "1500\n1500\n"
+        assert box.run("stat -c %u /data/own", *image, *ROOT).ok() == "1500\n"
+        lend(None)
+        assert box.run(script, *image, *ROOT, "--rm").ok() == "1500\n1500\n"
+        assert "lasts only until the machine stops" in box.cordon("explain", *image, *ROOT).ok()
 
 
 def test_verify_passes_and_says_what_root_may_do(box):

@@ -1,6 +1,7 @@
 // cordon-vm-init: PID 1 of the VM. It does the part of the boot that all sandboxes share, starts
 // the guest as PID 1 of a new PID namespace, and waits for the snapshot to be taken. In a clone it
 // then gives the guest its mounts and limits.
+#include <linux/fs.h>
 #include <linux/random.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -37,6 +38,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kGroup = "/cgroup/sandbox";
+constexpr uint64_t kMaxOpenFiles = 1 << 30;
 
 void mount_at(const char* place, const char* type) {
   make_directory(kCurrentDirectory, place, 0755);
@@ -74,8 +76,7 @@ void boot() {
   write_setting(kCurrentDirectory, "/cgroup/cgroup.subtree_control", "+memory +cpu");
   if (is_for_root()) delegate_all_controllers(open_file(kCurrentDirectory, "/cgroup", O_PATH));
   make_directory(kCurrentDirectory, kGroup, 0755);
-  constexpr rlimit kDescriptors{1024, 1 << 19};
-  check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
+  write_setting(kCurrentDirectory, "/proc/sys/fs/nr_open", std::to_string(kMaxOpenFiles));
 }
 
 // Every clone resumes with the same state in the kernel's random number generator.
@@ -84,6 +85,12 @@ void reseed(FdRef random, const std::string& seed) {
       encoded(static_cast<uint32_t>(seed.size() * 8)) + encoded(seed);  // a rand_pool_info
   check(ioctl(random.get(), RNDADDENTROPY, entropy.data()), "add the host's randomness");
   check(ioctl(random.get(), RNDRESEEDCRNG), "reseed the random numbers");
+}
+
+// ext4 discards freed blocks in the background, which the end of the VM would cut short.
+void trim_disk(FdRef disk) {
+  fstrim_range whole{.len = UINT64_MAX};
+  ioctl(disk.get(), FITRIM, &whole);
 }
 
 // Returns once the guest is blocked, waiting for its setup.
@@ -125,7 +132,9 @@ class Init {
     }
     check_memory();
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
-    sync();
+    if (is_for_root_) sync();  // no other machine has a disk
+    if (disk_) trim_disk(disk_);
+    tree_.flush();
     std::string goodbye;
     append_frame(goodbye, message::Goodbye::kTag);
     while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
@@ -151,7 +160,13 @@ class Init {
       if (start.cpu_quota != 0)
         write_setting(kCurrentDirectory, join(kGroup, "cpu.max"),
                       fmt::format("{} {}", start.cpu_quota, plan::kCpuPeriod));
+      const rlimit open_files{std::min(start.open_files, kMaxOpenFiles),
+                              std::min(start.max_open_files, kMaxOpenFiles)};
+      check(prlimit(guest_.pid(), RLIMIT_NOFILE, &open_files, nullptr), "limit the open files");
       tree_.build(start);
+      if (const protocol::vm::Step& last = start.steps.back();
+          last.kind == protocol::vm::Step::Kind::disk)
+        disk_ = open_file(kCurrentDirectory, last.target, kOpenDirectory);
       answer(protocol::vm::kAlive);
     } catch (const Error& error) {
       protocol::answer_setup(channel_, error.what());
@@ -188,9 +203,11 @@ class Init {
   Fd control_ = open_port(protocol::vm::kControlPort);
   Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
   Fd own_events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events.local"), O_RDONLY);
+  bool is_for_root_ = is_for_root();
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;
+  Fd disk_;
   bool was_ahead_ = false;
 };
 

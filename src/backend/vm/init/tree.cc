@@ -1,12 +1,12 @@
 #include "backend/vm/init/tree.h"
 
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <array>
 
-#include "backend/vm/vm_paths.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/view.h"
@@ -84,6 +84,15 @@ void Tree::build(const protocol::vm::Start& start) {
   attach_mount(processes_, root_, "proc", "/proc");
 }
 
+// The kernel sends a shared mapping's pages when it is unmapped, but does not wait for the host.
+// Requests are served in order, so any reply comes after those writes.
+void Tree::flush() const {
+  for (const protocol::vm::Step::Kind kind : written_shares_) {
+    struct statfs space {};
+    fstatfs(files_.share(kind).get(), &space);
+  }
+}
+
 Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start) {
   if (step.kind == protocol::vm::Step::Kind::processors) return std::move(processors_);
   if (step.kind == protocol::vm::Step::Kind::disk) return mount_disk();
@@ -95,23 +104,9 @@ Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& st
   }
   if (step.kind == protocol::vm::Step::Kind::memory)
     return new_filesystem("tmpfs", {{"size", std::to_string(start.tmpfs_bytes)}}, kNoSuidNoDev);
-  return clone_mounts(open_beneath(share(step.kind), relative_to(step.target, "/"), O_PATH),
+  if (step.writable) written_shares_.insert(step.kind);
+  return clone_mounts(open_beneath(files_.share(step.kind), relative_to(step.target, "/"), O_PATH),
                       kNoSuidNoDev | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
-}
-
-// Mounts a 9p share on first use, as QEMU cannot take a snapshot while one is mounted.
-FdRef Tree::share(protocol::vm::Step::Kind kind) {
-  const bool is_live = kind == protocol::vm::Step::Kind::live;
-  Fd& top = is_live ? live_ : cached_;
-  if (top) return top;
-  const char* tag = is_live ? kLiveTag : kCachedTag;
-  const std::string place = join("/", tag);
-  const std::string options =
-      fmt::format("trans=virtio,version=9p2000.L,msize=262144,access=any,noxattr,cache={}",
-                  is_live ? "mmap" : "loose");
-  make_directory(kCurrentDirectory, place, 0755);
-  check(mount(tag, place.c_str(), "9p", MS_NOATIME, options.c_str()), "mount the host's files");
-  return top = open_file(kCurrentDirectory, place, O_PATH);
 }
 
 Fd Tree::open_parent(const protocol::vm::Step& step, Owner owner) {
