@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <sys/reboot.h>
 #include <sys/resource.h>
+#include <sys/xattr.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -60,8 +61,9 @@ class FuseConnection {
 
   void start(FdRef root) {
     root_ = root;
-    for (const auto loop : {&FuseConnection::forward_requests, &FuseConnection::forward_replies,
-                            &FuseConnection::forward_notifications})
+    for (const auto loop :
+         {&FuseConnection::forward_replies, &FuseConnection::forward_notifications,
+          &FuseConnection::forward_requests})
       std::thread([this, loop] { run(loop); }).detach();
   }
 
@@ -206,6 +208,9 @@ FileRelay::FileRelay() {
     for (;;) pause();
     return 0;
   });
+  // The relay answers this by itself. It has then started, which no clone needs to repeat.
+  for (const Share& share : kShares)
+    getxattr(join("/", share.name).c_str(), "security.capability", nullptr, 0);
 }
 
 }  // namespace cordon::backend::vm
