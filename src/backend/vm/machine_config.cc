@@ -75,7 +75,9 @@ Argv hardware(const MachineConfig& config, bool is_template) {
   Argv argv = {config.qemu, "-nodefaults", "-no-user-config", "-no-reboot"};
   add(argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
   add(argv, "-display", "none");
-  add(argv, "-machine", "microvm,acpi=on,pcie=off,usb=off,rtc=on,memory-backend=memory");
+  // Without the second IOAPIC, QEMU sets up 8 virtio transports at each start, and not 24.
+  add(argv, "-machine",
+      "microvm,acpi=on,pcie=off,usb=off,rtc=on,ioapic2=off,memory-backend=memory");
   add(argv, "-accel", config.accelerator);
   // ERMS is off because under emulation `rep movsb` is the slowest way to copy, not the fastest.
   // Without SVM and VMX, the VM cannot reach the host's code for nested virtualisation.

@@ -149,7 +149,8 @@ std::string Server::look_up(Request& request) {
   const Fd directory = nodes_.open(parent);
   const std::optional<Status> status = try_status(directory, name);
   if (!status && errno != ENOENT) refuse(errno);
-  if (status && caching_ == Caching::exclusive && is_worth_listing(parent, name))
+  if (status && !S_ISDIR(status->stx_mode) && caching_ == Caching::exclusive &&
+      is_worth_listing(parent, name))
     nodes_.prefetch(parent);
   return status ? entries_.entry(parent, name, *status) : entries_.missing_entry(parent, name);
 }
