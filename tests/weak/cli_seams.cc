@@ -121,7 +121,8 @@ SEAM("_ZN6cordon7confine12confirm_jailERKNS_4plan4PlanEi", void, confirm_jail, (
 // Only the topmost of the mounts on the old root goes.
 SEAM("umount2", int, umount2, (const char* path, int flags)) {
   static thread_local int calls = 0;
-  if (!without("old-root") || ++calls == 1) return real_umount2(path, flags);
+  if (!without("old-root") || std::string_view(path) != "." || ++calls == 1)
+    return real_umount2(path, flags);
   errno = EINVAL;
   return -1;
 }
