@@ -1,9 +1,9 @@
 #include "confine/overlay.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <array>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/path.h"

@@ -155,7 +155,8 @@ std::optional<Stack::Resolved> Stack::try_resolve(std::string_view path, FollowL
     } else if (remaining.empty()) {
       return Resolved{join(here().path(), name), std::move(entry)};
     } else {
-      entered = entry ? enter(here(), name) : std::make_shared<const Directory>(here().enter_as_empty(name));
+      entered = entry ? enter(here(), name)
+                      : std::make_shared<const Directory>(here().enter_as_empty(name));
     }
   }
   // The path ends in the root, in "..", or in a symlink to one of those.

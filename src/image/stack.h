@@ -5,11 +5,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-#include <map>
-#include <memory>
 
 #include "image/layer.h"
 

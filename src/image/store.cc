@@ -8,11 +8,11 @@
 #include <cstdlib>
 #include <set>
 
-#include "base/record.h"
-#include "sys/tree.h"
 #include "base/hash.h"
+#include "base/record.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "sys/tree.h"
 
 namespace cordon::image {
 namespace {
@@ -139,7 +139,8 @@ std::optional<StoredImage> ImageStore::read(const std::string& id) const {
   const std::optional<std::string> record =
       try_read_file(kCurrentDirectory, join(directory, kImageRecord));
   if (!record) return std::nullopt;
-  StoredImage image{decode_record<ImageRecord>(*record, "the record of the image " + id), directory};
+  StoredImage image{decode_record<ImageRecord>(*record, "the record of the image " + id),
+                    directory};
   if (!image.record.layers.value) {
     move_format_1_root(directory, layer_named(id));
     Json configuration = blank_configuration();
@@ -287,10 +288,12 @@ void ImageStore::sweep_layers() const {
   if (!layers || flock(layers.get(), LOCK_EX | LOCK_NB) < 0) return;
   std::set<std::string> used;
   for (const DirectoryEntry& entry : entries_of(join(path_, kRoots))) {
-    for (const Layer& layer : read(entry.name).value_or(StoredImage()).layers) used.insert(layer.id);
+    for (const Layer& layer : read(entry.name).value_or(StoredImage()).layers)
+      used.insert(layer.id);
   }
   for (const DirectoryEntry& entry : entries_of(join(path_, kSteps)))
-    used.insert(try_read_link(kCurrentDirectory, join(join(path_, kSteps), entry.name)).value_or(""));
+    used.insert(
+        try_read_link(kCurrentDirectory, join(join(path_, kSteps), entry.name)).value_or(""));
   constexpr const char* kRemoved = "removed";
   remove_tree(layers, kRemoved);
   for (const DirectoryEntry& entry : list_directory(layers)) {

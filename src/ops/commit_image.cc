@@ -14,7 +14,8 @@ image::StoredImage Sandbox::commit_image(const policy::ImageName& name) {
   open_staging();
   const state::KeptImage kept = directory_.status().image.value();
   if (kept.name.empty())
-    fail("{} runs the host's programs; only a sandbox with an --image can become one", this->name());
+    fail("{} runs the host's programs; only a sandbox with an --image can become one",
+         this->name());
   if (kept.id.empty())
     fail("{} is on an image of a remote engine, whose files are not here", this->name());
   const image::ImageStore store(state_.path());

@@ -8,13 +8,13 @@
 
 #include "audit/entry.h"
 #include "client/live.h"
+#include "image/store.h"
 #include "ops/apply_request.h"
 #include "ops/discard_choice.h"
 #include "ops/live_hold.h"
 #include "state/staging.h"
 #include "state/turns.h"
 #include "workspace/patch.h"
-#include "image/store.h"
 
 namespace cordon::ops {
 

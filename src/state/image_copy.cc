@@ -35,8 +35,7 @@ class FileCopier {
       const auto [first, is_new] = copies_.try_emplace(status.st_ino, path);
       if (!is_new && workspace::try_link(top_, first->second, to, name)) return;
     }
-    workspace::copy_leaf(from, original, status, to, name,
-                         {status.st_mode, status.st_mtim, owner});
+    workspace::copy_leaf(from, original, status, to, name, {status.st_mode, status.st_mtim, owner});
   }
 
  private:
@@ -223,7 +222,8 @@ void fold_writable_copy(const std::vector<image::Layer>& layers, const std::stri
   const std::string upper = join(storage, "upper");
   make_directories(upper, S_IRWXU);
   const image::Stack copy({}, join(path, "copy"));
-  const image::Stack base(layers, read_file(kCurrentDirectory, mark) == kWithUpperLayer ? upper : "");
+  const image::Stack base(layers,
+                          read_file(kCurrentDirectory, mark) == kWithUpperLayer ? upper : "");
   const Fd top = open_file(kCurrentDirectory, upper, kOpenDirectory);
   Folder(copy, base, top, nanoseconds(marked->st_mtim))
       .fold(copy.root(), base.root(), image::Stack(layers).root(), 0);

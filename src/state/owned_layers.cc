@@ -50,8 +50,8 @@ class DirectoryMaker {
 // Returns whether it has copied any file.
 bool copy_owned_files(const image::Layer& layer, FdRef to, const plan::Plan& plan) {
   const Fd from = open_file(kCurrentDirectory, layer.files(), O_PATH);
-  DirectoryMaker directories(to, plan.outside,
-                             [&](const std::string& path) { return stat_entry(from, path).value(); });
+  DirectoryMaker directories(
+      to, plan.outside, [&](const std::string& path) { return stat_entry(from, path).value(); });
   const SubordinateIds ids = plan.subordinate_ids.value_or(SubordinateIds());
   std::map<ino_t, std::string> copies;
   std::optional<std::string> parent;
@@ -111,8 +111,9 @@ void start_list_of_owners(const plan::Plan& plan) {
   const auto find = [](const image::Stack& stack, std::string_view path) {
     return stack.directory(parent_of(path)).find(std::string(base_name(path)));
   };
-  DirectoryMaker directories(upper, plan.outside,
-                             [&](const std::string& path) { return find(view, path).value().status; });
+  DirectoryMaker directories(upper, plan.outside, [&](const std::string& path) {
+    return find(view, path).value().status;
+  });
   std::vector<Ownership> list;
   for (size_t index = 0; index < layers.size(); ++index) {
     const Fd files = open_file(kCurrentDirectory, layers[index].files(), O_PATH);
@@ -124,7 +125,8 @@ void start_list_of_owners(const plan::Plan& plan) {
       const std::optional<image::StackEntry> present = find(view, path);
       if (!original || original->layer != index || !present || present->type() != type) continue;
       if (type == S_IFDIR) directories.open(path);
-      list.push_back({path, attributes.owner.uid, attributes.owner.gid, {attributes.mode & kSetId}});
+      list.push_back(
+          {path, attributes.owner.uid, attributes.owner.gid, {attributes.mode & kSetId}});
     }
   }
   directories.finish();

@@ -15,6 +15,7 @@
 #include "state/git_marks.h"
 #include "state/home_entries.h"
 #include "state/host_hooks.h"
+#include "state/image_storage.h"
 #include "state/kept_image.h"
 #include "state/logs.h"
 #include "state/reserve.h"
@@ -30,7 +31,6 @@
 #include "workspace/image_layer.h"
 #include "workspace/spare_directories.h"
 #include "workspace/start.h"
-#include "state/image_storage.h"
 
 namespace cordon::state {
 namespace {

@@ -46,7 +46,8 @@ std::optional<MappingRecord> read_mapping_record(FdRef sandbox) {
 constexpr mode_t kSetIdBits = S_ISUID | S_ISGID;
 
 std::optional<std::vector<Ownership>> read_owners(FdRef sandbox, const std::string& layer) {
-  const std::optional<std::string> bytes = try_read_file(sandbox, join(layer, workspace::kOwnersFile));
+  const std::optional<std::string> bytes =
+      try_read_file(sandbox, join(layer, workspace::kOwnersFile));
   if (!bytes) return std::nullopt;
   return decode_record<StoredOwners>(*bytes, "the list of owners").files;
 }
@@ -55,7 +56,8 @@ std::optional<std::vector<Ownership>> read_owners(FdRef sandbox, const std::stri
 std::vector<std::string> listed_layers(FdRef sandbox, const MappingRecord& mapping) {
   std::vector<std::string> layers = {mapping.layer};
   const Fd trees = try_open(sandbox, "trees", kOpenDirectory);
-  for (const DirectoryEntry& entry : trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
+  for (const DirectoryEntry& entry :
+       trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
     if (entry.name.starts_with(kCachePrefix)) layers.push_back(join("trees", entry.name));
   }
   return layers;
@@ -92,7 +94,8 @@ void walk_subordinate_files(FdRef top, const SubordinateIds& ids,
     const uint32_t uid = ids.users.inside(status.st_uid);
     const uint32_t gid = ids.groups.inside(status.st_gid);
     if (uid != 0 || gid != 0)
-      visit(directory, name, {path.size() < PATH_MAX ? path : "", uid, gid, {status.st_mode & kSetIdBits}});
+      visit(directory, name,
+            {path.size() < PATH_MAX ? path : "", uid, gid, {status.st_mode & kSetIdBits}});
     if (!S_ISDIR(status.st_mode)) continue;
     directory = open_beneath(directory, name, kOpenDirectory);
     path += '/';

@@ -2,13 +2,13 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <sys/file.h>
 
 #include "base/error.h"
 #include "base/path.h"

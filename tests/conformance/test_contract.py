@@ -120,7 +120,9 @@ def test_an_image(box):
     )
     assert box.run("cat /usr/share/data", "--image", "test").ok() == "new\n"
     assert box.run("cat /usr/share/data", *as_root, "--rm").ok() == "data\n"
-    assert box.changes() == ["D\ta.txt", "A\tmade"] and tree_of(box.state / "images/layers") == shared
+    assert (
+        box.changes() == ["D\ta.txt", "A\tmade"] and tree_of(box.state / "images/layers") == shared
+    )
     box.cordon("rm", "--force", ".").ok()
 
 

@@ -100,7 +100,9 @@ def test_root_with_several_ids_sees_the_true_owners(with_ids):
 
 
 def test_an_export_has_the_true_owners_modes_and_settings(user):
-    layout = Layout(user).add(tar(*busybox()), tar(*OWNED), tar(file("etc/.wh.passwd")), env=["A=b"])
+    layout = Layout(user).add(
+        tar(*busybox()), tar(*OWNED), tar(file("etc/.wh.passwd")), env=["A=b"]
+    )
     user.cordon("image", "import", layout, "test").ok()
     files = exported(user)
     names = ["srv/app", "srv/app/data", "srv/su", "srv/shadow"]
@@ -112,7 +114,9 @@ def test_an_export_has_the_true_owners_modes_and_settings(user):
 
 def test_an_export_is_an_oci_archive_and_always_the_same(user):
     take(user, "test", tar(file("näme", b"1"), file("long/" * 40 + "path", b"2")))
-    user.host('"$CORDON" image export test - > a; "$CORDON" image export test b', cwd=user.outside).ok()
+    user.host(
+        '"$CORDON" image export test - > a; "$CORDON" image export test b', cwd=user.outside
+    ).ok()
     assert (user.outside / "a").read_bytes() == (user.outside / "b").read_bytes()
     user.host("skopeo copy oci-archive:a:test:latest oci:copied", cwd=user.outside).ok()
     for source in ("a", "copied"):

@@ -69,7 +69,9 @@ def test_whiteouts_remove_only_what_is_beneath(user):
     names = "a a/both a/both/new a/new c d e e/new e/old".split()
     script = "cd /; test -d d -a ! -e b && find a c d e | sort"
     assert user.run(script, "--image", "test").ok().split() == names
-    assert sorted(name for name in exported(user) if name[0] in "abcde" and name[1:2] in "/") == names
+    assert (
+        sorted(name for name in exported(user) if name[0] in "abcde" and name[1:2] in "/") == names
+    )
 
 
 @pytest.mark.uid_matters

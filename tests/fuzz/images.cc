@@ -95,7 +95,8 @@ void image_layers(std::string_view input) {
     image::LayerUnpacker(writer, budget).add_all(in.get());
     layers.push_back(writer.finish());
     for (const auto& [path, attributes] : layer.read_attributes())
-      REQUIRE(!image::is_whiteout(stat_entry(kCurrentDirectory, join(layer.files(), path))->st_mode));
+      REQUIRE(
+          !image::is_whiteout(stat_entry(kCurrentDirectory, join(layer.files(), path))->st_mode));
   }
   const image::Stack stack(layers);
   stack.walk("", [&](const image::StackEntry& entry, FdRef /*holder*/) {

@@ -106,8 +106,8 @@ std::string unpack_archive(FdRef file, LayerUnpacker& unpacker, SizeBudget& budg
   return stream.finish();
 }
 
-void unpack_layer(FdRef directory, const ImageLayer& layer, LayerUnpacker& unpacker, SizeBudget& budget,
-                  const ReadProgress& progress) {
+void unpack_layer(FdRef directory, const ImageLayer& layer, LayerUnpacker& unpacker,
+                  SizeBudget& budget, const ReadProgress& progress) {
   const Fd file = open_blob(directory, layer.path);
   if ((!layer.stored_hash.empty() && hash_of_file(file) != layer.stored_hash) ||
       unpack_archive(file, unpacker, budget, progress) != layer.plain_hash) {

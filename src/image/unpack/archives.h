@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "image/unpack/manifest.h"
 #include "image/unpack/layer_unpacker.h"
+#include "image/unpack/manifest.h"
 
 namespace cordon::image {
 
@@ -22,8 +22,8 @@ std::string unpack_archive(FdRef file, LayerUnpacker& unpacker, SizeBudget& budg
                            const ReadProgress& progress);
 
 // Verifies both of the layer's hashes. The stored file's hash is checked before any parsing.
-void unpack_layer(FdRef directory, const ImageLayer& layer, LayerUnpacker& unpacker, SizeBudget& budget,
-                  const ReadProgress& progress);
+void unpack_layer(FdRef directory, const ImageLayer& layer, LayerUnpacker& unpacker,
+                  SizeBudget& budget, const ReadProgress& progress);
 
 // Copies a directory tree, without crossing mount points.
 void unpack_directory(FdRef directory, LayerUnpacker& unpacker);

@@ -102,7 +102,8 @@ void write_layer(const Layer& layer, const Sink& sink,
     }
     const auto listed = table.find(path);
     const Header entry = header_of(
-        path, status, listed != table.end() ? listed->second : Attributes{{}, status.st_mode & ALLPERMS});
+        path, status,
+        listed != table.end() ? listed->second : Attributes{{}, status.st_mode & ALLPERMS});
     bool has_content = S_ISREG(status.st_mode);
     if (has_content && status.st_nlink > 1) {
       const auto [first, is_new] = first_links.try_emplace(status.st_ino, path);
@@ -175,7 +176,8 @@ void export_image(const StoredImage& image, const std::string& name, FdRef desti
     blob.hash = to_hex(digest.finish());
     if (std::ranges::count(paths, blob.path()) == 0) {
       tar.begin(TarWriter::header(blob.path(), S_IFREG | 0644, blob.size));
-      write_layer(layer, [&](std::string_view bytes) { tar.write(bytes); }, progress);
+      write_layer(
+          layer, [&](std::string_view bytes) { tar.write(bytes); }, progress);
     }
     digests.emplace_back("sha256:" + blob.hash);
     descriptors.push_back(blob.descriptor("layer.v1.tar"));

@@ -17,8 +17,9 @@ Layer drafted_layer(const ImportRequest& request, const std::string& id) {
 
 // OCI's chain id. A layer's files depend on those below it, through symlinks and whiteouts.
 std::string chain_id(const std::vector<Layer>& below, const std::string& plain_hash) {
-  return below.empty() ? plain_hash
-                       : sha256_hex(fmt::format("sha256:{} sha256:{}", below.back().id, plain_hash));
+  return below.empty()
+             ? plain_hash
+             : sha256_hex(fmt::format("sha256:{} sha256:{}", below.back().id, plain_hash));
 }
 
 std::optional<ImageRecord> unpack_layers(const ImageStore& store, const ImportRequest& request,

@@ -7,8 +7,8 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sys/files.h"
 #include "image/store.h"
+#include "sys/files.h"
 
 namespace cordon::image {
 namespace {
