@@ -2,6 +2,7 @@
 
 #include "base/record.h"
 #include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon::image {
 namespace {
@@ -52,6 +53,11 @@ uint64_t Layer::bytes() const {
   return parse_number<uint64_t>(
              try_read_file(kCurrentDirectory, join(directory, kBytesFile)).value_or(""))
       .value_or(0);
+}
+
+int64_t Layer::written() const {
+  return nanoseconds(
+      stat_entry(kCurrentDirectory, join(directory, kBytesFile)).value_or(Stat{}).st_mtim);
 }
 
 bool Layer::has_attributes() const {

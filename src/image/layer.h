@@ -38,6 +38,8 @@ struct Layer {
   [[nodiscard]] AttributeTable read_attributes() const;
   // The size of its regular files.
   [[nodiscard]] uint64_t bytes() const;
+  // When it was finished, in nanoseconds since 1970.
+  [[nodiscard]] int64_t written() const;
   // Whether the table has any entry. This does not read it.
   [[nodiscard]] bool has_attributes() const;
   void write_metadata(const AttributeTable& table, uint64_t bytes) const;

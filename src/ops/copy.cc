@@ -106,6 +106,7 @@ class Side {
     path_ = plan::absolute_path(path_, live_->workdir(place.current_directory),
                                 path_.starts_with('~') ? live_->places().home : "");
     if (live_->is_for_copy() && !is_kept(normalize(path_), place)) {
+      leave();
       fail(
           "{} is not running, and keeps only its workspace, its home and an image's files; start "
           "it with `cordon create`",
@@ -115,19 +116,7 @@ class Side {
   Side(const Side&) = delete;
   Side& operator=(const Side&) = delete;
 
-  // Waits for a sandbox that was started for the copy to stop, so that the next command finds it
-  // stopped, unless another copy is still using it.
-  ~Side() {
-    if (!live_ || !live_->is_for_copy()) return;
-    live_.reset();
-    try {
-      const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
-      while (sandbox_->directory().is_running() && Clock::now() < deadline)
-        std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    } catch (const Error&) {
-      return;
-    }
-  }
+  ~Side() { leave(); }
 
   [[nodiscard]] std::string text() const {
     return sandbox_ ? sandbox_->name() + ":" + path_ : path_;
@@ -148,6 +137,20 @@ class Side {
   }
 
  private:
+  // Waits for a sandbox that was started for the copy to stop, so that the next command finds it
+  // stopped, unless another copy is still using it.
+  void leave() noexcept {
+    if (!live_ || !live_->is_for_copy()) return;
+    live_.reset();
+    try {
+      const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
+      while (sandbox_->directory().is_running() && Clock::now() < deadline)
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    } catch (const Error&) {
+      return;
+    }
+  }
+
   [[nodiscard]] bool is_kept(const std::string& path, const plan::Place& place) const {
     if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path) ||
         is_within(path, live_->places().home))

@@ -6,6 +6,8 @@
 #include "ops/images.h"
 #include "policy/devcontainer.h"
 #include "sys/debug_log.h"
+#include "base/glob.h"
+#include "plan/host/policy_files.h"
 
 namespace cordon::ops {
 namespace {
@@ -30,7 +32,12 @@ policy::ImageName make_base_image(const policy::Devcontainer& container, BuildRe
 }
 
 // The agent's key and login are for the agent, and not for what a Dockerfile runs.
-void drop_agent_secrets(policy::Policy& policy) {
+void drop_agent_secrets(policy::Policy& policy, const plan::Place& place) {
+  // A secret's file stays hidden, whether or not the build has that secret.
+  policy::Policy unstaged = policy;
+  unstaged.mode = policy::WorkspaceMode::direct;
+  for (const std::string& path : plan::secret_files(unstaged, place))
+    policy.hidden.push_back(escape_glob(path));
   std::erase_if(policy.network.secrets, [&](const policy::SecretUse& secret) {
     const auto is_named_for_it = [&](const policy::Assignment& each) {
       return each.option() == "secret" && each.value.starts_with(secret.name + "@");
@@ -68,7 +75,8 @@ void prepare_devcontainer(BuildRequest request) {
   const policy::Devcontainer& container = *request.policy.devcontainer;
   const image::ImageStore store(request.place.state_directory.path);
   if (!container.makes_image || (!container.starts_afresh && store.try_find(request.name))) return;
-  drop_agent_secrets(request.policy);
+  drop_agent_secrets(request.policy, request.place);
+  request.policy.shown.clear();  // the image outlasts this run, and serves those without --show
   if (container.is_trusted) request.confirm_pull = [](const auto& /*images*/) { return true; };
   const policy::ImageName base = make_base_image(container, request, store);
   if (!container.features.empty()) install_features(container, base, request);

@@ -10,6 +10,7 @@
 #include "plan/layers/devcontainer_file.h"
 #include "plan/layers/project_policy.h"
 #include "policy/document.h"
+#include "ops/build/bases.h"
 
 namespace cordon::ops {
 namespace {
@@ -212,6 +213,7 @@ void install_features(const policy::Devcontainer& container, const policy::Image
 }
 
 void confirm_devcontainer_pull(const BuildRequest& request, const std::string& reference) {
+  check_may_pull(request.policy, reference);
   if (!request.confirm_pull || !request.confirm_pull({reference})) {
     fail(
         "the dev container needs {}, which the host would pull with your logins; allow that with "

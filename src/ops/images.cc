@@ -148,6 +148,7 @@ void export_image(const policy::ImageName& name, const std::string& destination,
   if (destination == "-") return write_to(STDOUT_FILENO);
   const ResolvedPath file =
       resolve_path(plan::absolute_path(destination, place.current_directory, "~"));
+  plan::check_no_untrusted_symlink("the archive", file, place);
   if (file.exists() && !S_ISREG(file.status.st_mode))
     return write_to(open_file(kCurrentDirectory, destination, O_WRONLY | O_NOCTTY));
   // An older archive stays until the new one is whole.

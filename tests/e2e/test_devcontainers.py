@@ -536,3 +536,47 @@ def test_an_agent_works_in_the_projects_container(box, base, equip, model):
     assert ANSWER in box.cordon(DEV, *TO_THE_MOCK, *CODEX, env={"OPENAI_API_KEY": KEY}).ok()
     assert "builder set project made" in model.results["call_0"]
     assert b"limericks" in b"".join(model.bodies)
+
+
+def copy_the_project(box):
+    import_base(box)
+    box.write(".devcontainer/Dockerfile", "FROM base\nCOPY . /copied\n")
+    box.write("shown", "a-control")
+    describe(box, build={"dockerfile": "Dockerfile", "context": ".."})
+
+
+def test_a_build_does_not_get_the_file_of_the_agents_key(user):
+    copy_the_project(user)
+    user.write("mykey", DECOY)
+    flags = (DEV, "--profile", "codex", "--secret-from", "OPENAI_API_KEY=file:mykey")
+    assert DECOY in user.run("cat /copied/mykey", "--rm", DEV).ok()
+    assert user.run("cat /copied/shown /copied/mykey", "--rm", *flags).out == "a-control"
+
+
+def test_an_image_keeps_nothing_that_one_run_shows_or_a_later_one_hides(user):
+    copy_the_project(user)
+    user.write(".env", f"API_TOKEN={DECOY}\n")
+    user.write("notes", "private")
+    seen = user.run("cat .env /copied/notes", "--rm", DEV, "--show", ".env").ok()
+    assert seen == f"API_TOKEN={DECOY}\nprivate"
+    assert "API_TOKEN=cordon-masked" in user.run("cat /copied/.env", "--rm", DEV).ok()
+    user.run("test -e /copied/shown -a ! -e /copied/notes", "--rm", DEV, "--hide", "notes").ok()
+
+
+def test_a_hidden_compose_file_is_read_only_with_trust(user):
+    import_base(user)
+    user.write("prod.yml", f"services: {{app: {{image: base, environment: {{P: {DECOY}}}}}}}\n")
+    describe(user, dockerComposeFile=["../prod.yml"], service="app")
+    assert user.run("echo $P", "--rm", DEV).ok() == DECOY + "\n"
+    user.run("echo $P", "--rm", DEV, "--hide", "prod.yml").refused("prod.yml is hidden", "trust")
+    trust(user)
+    assert user.run("echo $P", "--rm", DEV, "--hide", "prod.yml").ok() == DECOY + "\n"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"image": "images.test/a:1"}, {"features": {"images.test/features/a:1": {}}}]
+)
+def test_nothing_is_pulled_from_a_denied_registry(user, internet, settings):
+    import_base(user)
+    describe(user, **settings)
+    user.run("true", DEV, "--yes", "--deny", "images.test").refused("denies images.test")

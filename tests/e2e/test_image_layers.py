@@ -215,3 +215,37 @@ def test_a_committed_image_outlives_its_base_and_its_sandbox(user):
     user.cordon("rm", "--force", "one").ok()
     user.cordon("image", "rm", "test").ok()
     assert user.run("cat /note", "--image", "made").ok() == "kept\n"
+
+
+def test_an_export_follows_no_link_of_the_project(user):
+    import_busybox(user)
+    user.link("app.tar", user.outside / "decoy")
+    user.cordon("image", "export", "test", "app.tar").refused("app.tar")
+    assert (user.outside / "decoy").read_text() == "decoy\n"
+
+
+@pytest.mark.parametrize("who", [("--user", "0"), ("--user", "builder", "--sudo")])
+def test_a_file_that_sed_replaces_keeps_its_owner_with_one_id(user, who):
+    take(user, "test", tar(file("etc/shadow", b"old\n", gid=42)))
+    script = "sudo sed -i s/old/new/ /etc/shadow"
+    user.run(script, "--name", "one", "--image", "test", *who).ok()
+    user.cordon("image", "commit", "one", "made").ok()
+    files = exported(user, "made")
+    assert (described(files, "etc/shadow"), files["etc/shadow"][1]) == (["0:42 644"], b"new\n")
+
+
+def test_a_cached_build_has_the_same_id_after_another_has_run_on_it(user):
+    import_busybox(user)
+    user.write("Dockerfile", "FROM test\nCOPY --chown=5 a.txt /\n")
+    first = user.cordon("image", "build", ".", "one").ok()
+    user.write("other/Dockerfile", "FROM one\nRUN true\n")
+    user.cordon("image", "build", "other", "two").ok()
+    assert user.cordon("image", "build", ".", "one").ok() == first
+
+
+def test_a_steps_script_has_sudo_if_the_image_has(user):
+    script = file("setup", b"#!/bin/sh\nsudo id -u > /srv/id\n", mode=0o755)
+    take(user, "test", tar(directory("srv", 0o777), file("usr/bin/sudo", mode=0o4755), script))
+    user.write("Dockerfile", "FROM test\nUSER builder\nRUN /setup\n")
+    user.cordon("image", "build", ".", "made").ok()
+    assert exported(user, "made")["srv/id"][1] == b"0\n"

@@ -51,11 +51,11 @@ std::optional<image::StoredImage> BaseImages::find(const std::string& name) cons
   return std::nullopt;
 }
 
-void BaseImages::check_may_pull(const std::string& name) const {
+void check_may_pull(const policy::Policy& policy, const std::string& name) {
   const std::string_view registry = registry_of(name);
   const std::optional<policy::Destination> to = policy::parse_destination(registry, 443);
   if (!to) fail("cannot pull {}: {} is no host", name, registry);
-  const policy::NetworkAccess access{.deny = request_.policy.network.deny.rules};
+  const policy::NetworkAccess access{.deny = policy.network.deny.rules};
   if (access.deciding_rule(*to, std::nullopt) != nullptr)
     fail("cannot pull {}: the policy denies {}", name, registry);
 }
@@ -78,7 +78,7 @@ void BaseImages::obtain(const std::vector<std::string>& names) {
     if (auto found = request_.pulls_always ? std::nullopt : find(name)) {
       keep(name, std::move(*found));
     } else {
-      check_may_pull(name);
+      check_may_pull(request_.policy, name);
       wanted.push_back(name);
     }
   }

@@ -10,6 +10,9 @@
 
 namespace cordon::ops {
 
+// Throws if the policy denies the registry in the image's name.
+void check_may_pull(const policy::Policy& policy, const std::string& name);
+
 class BaseImages {
  public:
   BaseImages(const image::ImageStore& store, const BuildRequest& request)
@@ -21,7 +24,6 @@ class BaseImages {
 
  private:
   [[nodiscard]] std::optional<image::StoredImage> find(const std::string& name) const;
-  void check_may_pull(const std::string& name) const;
   void keep(const std::string& name, image::StoredImage image);
 
   const image::ImageStore& store_;

@@ -51,8 +51,7 @@ std::vector<image::Layer> BuildCache::layers(const LayerIds& ids) const {
 }
 
 int64_t BuildCache::time_of(const std::string& layer) const {
-  return nanoseconds(
-      stat_entry(kCurrentDirectory, layers_.at(layer).directory).value_or(Stat{}).st_mtim);
+  return layers_.at(layer).written();
 }
 
 void BuildCache::save() {

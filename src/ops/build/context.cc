@@ -16,16 +16,12 @@ namespace cordon::ops {
 namespace {
 
 workspace::Screening screening_of_context(const std::string& project, const std::string& context,
-                                          policy::Policy policy, const plan::Place& place) {
+                                          const policy::Policy& policy, const plan::Place& place) {
   workspace::Screening screening{{},
                                  plan::anchored_patterns(policy.hidden, place),
                                  plan::anchored_patterns(policy.shown, place)};
-  // In this mode, the list also has the env files that secrets come from.
-  policy.mode = policy::WorkspaceMode::direct;
-  const plan::HiddenPaths hidden =
-      plan::find_hidden(policy.hidden, plan::secret_files(policy, place),
-                        {project, place.current_directory, place.caller.home.path, {project}});
-  for (const auto& [path, kind] : hidden.paths) {
+  const plan::HiddenPaths withheld = plan::find_withheld(policy, project, place);
+  for (const auto& [path, kind] : withheld.paths) {
     if (is_within(context, path)) fail("the policy hides {}, which holds the context", path);
     if (is_within(path, project)) screening.hidden.emplace(relative_to(path, project));
   }

@@ -7,6 +7,7 @@
 #include "ops/build/step_runner.h"
 #include "policy/settings.h"
 #include "sys/subprocess.h"
+#include "sys/subordinate_ids.h"
 
 namespace cordon::ops {
 namespace {
@@ -33,6 +34,11 @@ std::string describe_run(const dockerfile::Run& step, const LayerIds& snapshots)
     encode(text, mount.is_writable);
   }
   return text;
+}
+
+// With one id, a step may give other owners.
+bool has_several_ids(const plan::Caller& caller) {
+  return find_subordinate_ids(caller.name, caller.ids) && (caller.is_root || has_id_map_programs());
 }
 
 std::string describe_network_policy(const policy::Policy& policy) {
@@ -154,7 +160,8 @@ void StepRunner::run(const dockerfile::Run& step, LayerIds& layers) {
   make_directory({step.workdir}, layers);
   LayerIds snapshots;
   for (const dockerfile::Mount& mount : step.mounts) snapshots.push_back(snapshot_of(mount));
-  const std::string description = describe_run(step, snapshots);
+  const std::string description =
+      describe_run(step, snapshots) + encoded(has_several_ids(request_.place.caller));
   const std::string key = cache_.key_of(layers, description);
   const std::string restricted_key =
       cache_.key_of(layers, description + describe_network_policy(request_.policy));

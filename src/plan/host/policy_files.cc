@@ -168,4 +168,10 @@ std::vector<std::string> secret_files(const policy::Policy& policy, const Place&
   return files;
 }
 
+HiddenPaths find_withheld(policy::Policy policy, const std::string& project, const Place& place) {
+  policy.mode = policy::WorkspaceMode::direct;  // so that the list has the env files too
+  return find_hidden(policy.hidden, secret_files(policy, place),
+                     {project, place.current_directory, place.caller.home.path, {project}});
+}
+
 }  // namespace cordon::plan

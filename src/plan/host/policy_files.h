@@ -5,6 +5,7 @@
 
 #include "plan/host/place.h"
 #include "policy/policy.h"
+#include "plan/host/hidden.h"
 
 namespace cordon::plan {
 
@@ -15,5 +16,8 @@ std::vector<ResolvedPath> find_policy_files(const policy::Policy& policy, const 
 
 // The regular files that secrets are read from, by their absolute paths.
 std::vector<std::string> secret_files(const policy::Policy& policy, const Place& place);
+
+// What a build of `project` may not read: the matches of --hide, and every file of a secret.
+HiddenPaths find_withheld(policy::Policy policy, const std::string& project, const Place& place);
 
 }  // namespace cordon::plan

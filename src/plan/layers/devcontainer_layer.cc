@@ -10,6 +10,8 @@
 #include "plan/layers/devcontainer_file.h"
 #include "policy/settings.h"
 #include "sys/process.h"
+#include "plan/host/policy_files.h"
+#include "plan/staging_plan.h"
 
 namespace cordon::plan {
 namespace {
@@ -64,6 +66,7 @@ class DevcontainerLayer {
                 .variables = project_.variables} {}
 
   void apply(bool is_whole) {
+    check_nothing_hidden_is_read();
     grant_variables();
     place_workspace();
     describe_image();
@@ -88,6 +91,16 @@ class DevcontainerLayer {
     if (ceiling_.admits(assignment)) return true;
     forbidden_.push_back(assignment);
     return false;
+  }
+
+  // Otherwise the file could name a hidden Compose file or Dockerfile, and get its variables.
+  void check_nothing_hidden_is_read() const {
+    if (result_.is_trusted) return;
+    const HiddenPaths hidden = find_withheld(policy_, place_.workspace.path, place_);
+    for (const std::string& path : project_.files) {
+      if (is_within_any(resolve_path(path).path, hidden.paths))
+        fail("{} is hidden, so it is read only after `cordon trust`", path);
+    }
   }
 
   [[nodiscard]] bool holds_secret(const std::string& name) const {
@@ -169,6 +182,13 @@ class DevcontainerLayer {
       recipe.insert(recipe.end(),
                     {feature.id, result_.settings.container_user, result_.settings.remote_user});
       add_all(feature.options);
+    }
+    // What the context had to leave out.
+    std::ranges::copy(anchored_patterns(policy_.hidden, place_), std::back_inserter(recipe));
+    for (const auto& [name, source] : policy_.network.secret_sources) {
+      using enum policy::SecretSource::Kind;
+      if (source.kind == file || source.kind == dotenv)
+        recipe.push_back(absolute_path(source.text, place_.current_directory, place_.caller.home.path));
     }
     recipe.insert(recipe.end(), result_.feature_order.begin(), result_.feature_order.end());
     recipe.insert(recipe.end(), project_.feature_texts.begin(), project_.feature_texts.end());
