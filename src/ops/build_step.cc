@@ -175,7 +175,9 @@ plan::Plan plan_as_root(runtime::RunRequest& request) {
 // the user owns everything.
 void choose_user(const BuildStep& step, const plan::Plan& as_root, runtime::RunRequest& request) {
   policy::Policy& policy = request.policy;
-  const auto names_sudo = [](const std::string& word) { return word.find("sudo") != std::string::npos; };
+  const auto names_sudo = [](const std::string& word) {
+    return word.find("sudo") != std::string::npos;
+  };
   policy.sudo = std::ranges::any_of(step.command, names_sudo) ||
                 image::Stack(step.layers).find("usr/bin/sudo");
   if (as_root.subordinate_ids) {

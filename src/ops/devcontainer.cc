@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/glob.h"
 #include "ops/devcontainer_features.h"
 #include "ops/images.h"
+#include "plan/host/policy_files.h"
 #include "policy/devcontainer.h"
 #include "sys/debug_log.h"
-#include "base/glob.h"
-#include "plan/host/policy_files.h"
 
 namespace cordon::ops {
 namespace {

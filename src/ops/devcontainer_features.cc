@@ -6,11 +6,11 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "image/stack.h"
+#include "ops/build/bases.h"
 #include "ops/images.h"
 #include "plan/layers/devcontainer_file.h"
 #include "plan/layers/project_policy.h"
 #include "policy/document.h"
-#include "ops/build/bases.h"
 
 namespace cordon::ops {
 namespace {

@@ -77,7 +77,8 @@ Collected collect_garbage(const CollectRequest& request, const workspace::Notify
     if (!directory || !directory->claim_for_edit()) continue;
     if (directory->status().used > time_before(request.older_than)) continue;
     settle_if_possible(*directory, notify);
-    const bool is_kept = state::holds_work(*directory) && !request.unapplied_too;
+    const bool is_kept = !request.unapplied_too &&
+                         (state::holds_work(*directory) || state::holds_image_changes(*directory));
     (is_kept ? collected.kept : collected.sandboxes).push_back(name);
     if (is_kept || request.dry_run) continue;
     for (const std::string& failure : remote::remove_remote_copies(directory->fd()))

@@ -21,12 +21,37 @@ bool has_room_for_link(const std::string& path, MountTree& tree) {
          (next == tree.mounts().end() || !is_within(next->first, path));
 }
 
-// A volume is a directory of the sandbox's own, which later commands expect to find.
+// Later commands expect to find a volume's directory, even where it is no mount.
 policy::LifecycleStep step_for_volumes(const std::vector<std::string>& volumes) {
   Argv argv = {"/bin/sh", "-c", "mkdir -p -- \"$@\" 2>/dev/null; true", "sh"};
   append(argv, volumes);
   return {policy::LifecycleStage::on_create,
           {{"volumes", argv, "mkdir -p " + join_strings(volumes, " ")}}};
+}
+
+// A volume outlasts the image, so it is stored beside that. One in the private home or in the
+// workspace is an ordinary directory there, and is returned.
+std::vector<std::string> add_volumes(const Facts& facts, DevcontainerPlan& planned, MountTree& tree,
+                                     std::vector<std::string>& ignored) {
+  std::vector<std::string> plain;
+  for (const std::string& written : planned.settings.volumes) {
+    const policy::Devcontainer& source = *planned.source;
+    std::string target = normalize("/" + source.variables.expand(written));
+    if (!planned.link.empty() && is_within(target, planned.link))
+      target = rebase_path(target, planned.link, source.link_target);
+    if (tree.mount_containing(target) == nullptr && has_room_for_link(target, tree)) {
+      const std::string storage = fmt::format("{}/trees/{}{}", facts.storage.directory,
+                                              kVolumePrefix, sha256_hex(target).substr(0, 16));
+      tree.add({Mount::Kind::storage, target, join(storage, kVolumeFiles),
+                MountReason::of_option("--devcontainer"), true});
+      planned.volumes.push_back({target, storage});
+      continue;
+    }
+    if (is_within(target, tree.plan().workspace))
+      ignored.push_back(fmt::format("the volume at {}, whose files are staged", target));
+    plain.push_back(std::move(target));
+  }
+  return plain;
 }
 
 PlannedStep plan_step(const policy::LifecycleStep& step, const policy::Devcontainer& source,
@@ -76,8 +101,9 @@ void plan_devcontainer(const policy::Policy& policy, const Facts& facts, MountTr
   } else if (source.link != source.link_target) {
     ignored.push_back(fmt::format("the path {} for the project", source.link));
   }
-  if (!planned.settings.volumes.empty())
-    planned.steps.push_back(plan_step(step_for_volumes(planned.settings.volumes), source, facts));
+  if (const std::vector<std::string> plain = add_volumes(facts, planned, tree, ignored);
+      !plain.empty())
+    planned.steps.push_back(plan_step(step_for_volumes(plain), source, facts));
   for (const policy::LifecycleStep& step : planned.settings.steps)
     planned.steps.push_back(plan_step(step, source, facts));
   Plan& plan = tree.plan();

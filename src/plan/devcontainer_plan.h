@@ -15,6 +15,15 @@ struct PlannedStep : policy::LifecycleStep {
   std::string record;
 };
 
+// The start of a volume's name in the sandbox's "trees". As a cache, it keeps its files' owners.
+inline constexpr std::string_view kVolumePrefix = "cache-volume-";
+inline constexpr const char* kVolumeFiles = "upper/files";
+
+struct PlannedVolume {
+  std::string target;
+  std::string storage;
+};
+
 struct DevcontainerPlan {
   std::shared_ptr<const policy::Devcontainer> source;
   // The image's label, and then the file.
@@ -22,6 +31,7 @@ struct DevcontainerPlan {
   bool has_image = true;  // if false, a start would first pull or build it
   std::string link;       // empty if it has no place
   std::vector<PlannedStep> steps;
+  std::vector<PlannedVolume> volumes;
 };
 
 // The image's variables, as NAME=VALUE, with the dev container's on top.

@@ -335,7 +335,14 @@ class Run {
       return abandon();
     }
     close_log(staging.status().changes);
+    const state::SandboxDirectory& directory = selection_.directory();
+    const bool would_go = plan_->image &&
+                          staging.status().lifetime == state::Lifetime::while_changed &&
+                          !state::holds_work(directory);
     release();
+    if (would_go && !directory.is_removed())
+      notify_(
+          fmt::format("the sandbox {} stays, as it has changed its image's files", plan_->name));
   }
 
   // Cleans up after a failure. Further errors are only logged, so that the first one is reported;

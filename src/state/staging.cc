@@ -15,12 +15,15 @@
 #include "state/git_marks.h"
 #include "state/home_entries.h"
 #include "state/host_hooks.h"
+#include "state/image_changes.h"
+#include "state/image_copy.h"
 #include "state/image_storage.h"
 #include "state/kept_image.h"
 #include "state/logs.h"
 #include "state/reserve.h"
 #include "state/spares.h"
 #include "state/subordinate_ownership.h"
+#include "state/volumes.h"
 #include "sys/debug_log.h"
 #include "sys/tree.h"
 #include "workspace/clone.h"
@@ -273,6 +276,7 @@ workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
   if (homes) share_home_lock(home_lock_);
   prepare_private_layers(plan);
   if (plan.image) prepare_image_storage(plan);
+  if (plan.devcontainer) prepare_volumes(plan);
   if (plan.trees.empty()) return {};
   if (!plan.policy_files.empty()) add_to_list(directory_, kPolicyFiles, plan.policy_files);
   for (size_t index = 0; index < trees_.size(); ++index) {
@@ -497,10 +501,21 @@ bool holds_work(const SandboxDirectory& directory) {
          std::ranges::any_of(read_list(directory, kLeftBeside), is_there);
 }
 
+bool holds_image_changes(const SandboxDirectory& directory) {
+  const std::string id = directory.status().image.value().id;
+  const std::optional<image::StoredImage> image =
+      id.empty() ? std::nullopt : image::ImageStore(directory.state_path()).read(id);
+  if (!image) return false;
+  const std::string storage = plan::image_layer_of(directory.path(), id);
+  fold_writable_copy(image->layers, storage);
+  return has_image_changes(storage, image->layers) || has_volume_files(directory.fd());
+}
+
 bool is_expired(const SandboxDirectory& directory) {
   const Lifetime lifetime = directory.status().lifetime;
   return lifetime == Lifetime::one_run ||
-         (lifetime == Lifetime::while_changed && !holds_work(directory));
+         (lifetime == Lifetime::while_changed && !holds_work(directory) &&
+          !holds_image_changes(directory));
 }
 
 size_t count_listed(const workspace::ChangeSet& set) {

@@ -580,3 +580,13 @@ def test_nothing_is_pulled_from_a_denied_registry(user, internet, settings):
     import_base(user)
     describe(user, **settings)
     user.run("true", DEV, "--yes", "--deny", "images.test").refused("denies images.test")
+
+
+def test_a_volume_starts_with_the_images_files_and_outlasts_a_rebuild(box):
+    import_base(box, file("data/first", b"1"))
+    volumes = [f"source=a,target={each},type=volume" for each in ("/data", "/new/history")]
+    describe(box, build={"dockerfile": "Dockerfile"}, mounts=volumes)
+    box.write(".devcontainer/Dockerfile", "FROM base\nRUN touch /one\n")
+    box.run("cat /data/first > /new/history/copy; echo 2 > /data/first", DEV).ok()
+    box.write(".devcontainer/Dockerfile", "FROM base\nRUN touch /two\n")
+    assert box.run("cat /two /new/history/copy /data/first", DEV).ok() == "12\n"

@@ -249,3 +249,21 @@ def test_a_steps_script_has_sudo_if_the_image_has(user):
     user.write("Dockerfile", "FROM test\nUSER builder\nRUN /setup\n")
     user.cordon("image", "build", ".", "made").ok()
     assert exported(user, "made")["srv/id"][1] == b"0\n"
+
+
+def test_only_rm_removes_a_sandbox_that_has_changed_its_image(user):
+    flags = ("--new", *import_busybox(user))
+    user.run("true", *flags).ok()
+    assert user.sandboxes() == []
+    result = user.run("echo hours > /report", *flags)
+    [name] = user.sandboxes()
+    assert f"{name} stays" in result.err
+    user.cordon("gc", "--older-than", "0").ok()
+    assert user.run("cat /report", "--name", name).ok() == "hours\n"
+    user.cordon("rm", name).ok()
+
+
+def test_files_of_a_run_with_one_id_keep_their_owner_in_a_run_with_several(with_ids):
+    take(with_ids, "test", tar(*OWNED))
+    with_ids.run("mkdir /srv/app/out; touch /srv/app/out/f /top", *ROOT[:3], "builder").ok()
+    assert with_ids.run("stat -c %u /srv/app/out/f /top", *ROOT).ok() == "1500\n0\n"

@@ -50,9 +50,7 @@ std::vector<image::Layer> BuildCache::layers(const LayerIds& ids) const {
   return found;
 }
 
-int64_t BuildCache::time_of(const std::string& layer) const {
-  return layers_.at(layer).written();
-}
+int64_t BuildCache::time_of(const std::string& layer) const { return layers_.at(layer).written(); }
 
 void BuildCache::save() {
   LayerIds ids;

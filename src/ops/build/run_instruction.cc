@@ -6,8 +6,8 @@
 #include "base/codec.h"
 #include "ops/build/step_runner.h"
 #include "policy/settings.h"
-#include "sys/subprocess.h"
 #include "sys/subordinate_ids.h"
+#include "sys/subprocess.h"
 
 namespace cordon::ops {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "plan/host/hidden.h"
 #include "plan/host/place.h"
 #include "policy/policy.h"
-#include "plan/host/hidden.h"
 
 namespace cordon::plan {
 

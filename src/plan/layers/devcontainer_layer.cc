@@ -7,11 +7,11 @@
 #include "base/codec.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "plan/host/policy_files.h"
 #include "plan/layers/devcontainer_file.h"
+#include "plan/staging_plan.h"
 #include "policy/settings.h"
 #include "sys/process.h"
-#include "plan/host/policy_files.h"
-#include "plan/staging_plan.h"
 
 namespace cordon::plan {
 namespace {
@@ -188,7 +188,8 @@ class DevcontainerLayer {
     for (const auto& [name, source] : policy_.network.secret_sources) {
       using enum policy::SecretSource::Kind;
       if (source.kind == file || source.kind == dotenv)
-        recipe.push_back(absolute_path(source.text, place_.current_directory, place_.caller.home.path));
+        recipe.push_back(
+            absolute_path(source.text, place_.current_directory, place_.caller.home.path));
     }
     recipe.insert(recipe.end(), result_.feature_order.begin(), result_.feature_order.end());
     recipe.insert(recipe.end(), project_.feature_texts.begin(), project_.feature_texts.end());

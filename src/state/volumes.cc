@@ -1,0 +1,62 @@
+#include "state/volumes.h"
+
+#include <algorithm>
+
+#include "confine/mount_points.h"
+#include "plan/devcontainer_plan.h"
+#include "state/image_copy.h"
+#include "state/owned_layers.h"
+#include "state/subordinate_ownership.h"
+#include "sys/tree.h"
+#include "workspace/copy.h"
+#include "workspace/image_layer.h"
+
+namespace cordon::state {
+namespace {
+
+// The list of owners is written last, so an interrupted copy is redone.
+void fill_volume(const plan::PlannedVolume& volume, FdRef storage, const plan::Plan& plan) {
+  remove_tree(storage, "upper");
+  make_directory(storage, "upper", S_IRWXU);
+  const Fd upper = open_file(storage, "upper", kOpenDirectory);
+  const std::string files(base_name(plan::kVolumeFiles));
+  const image::Stack stack(layers_of(plan.image.value()));
+  const std::optional<image::StackEntry> top = stack.find(volume.target);
+  std::vector<Ownership> owners;
+  if (top && top->type() == S_IFDIR) {
+    copy_stack(stack, top->path, upper, files, owner_of(stat_of(upper)));
+    const auto list = [&](const image::StackEntry& entry, FdRef /*holder*/) {
+      const Owner owner = stack.attributes(entry).owner;
+      if (owner != Owner())
+        owners.push_back(
+            {join(files, relative_to(entry.path, top->path)), owner.uid, owner.gid, {0}});
+      return true;
+    };
+    list(*top, upper);
+    stack.walk(top->path, list);
+  } else {
+    make_directory(upper, files, 0755);
+  }
+  write_owners(storage, std::move(owners));
+}
+
+}  // namespace
+
+void prepare_volumes(const plan::Plan& plan) {
+  for (const plan::PlannedVolume& volume : plan.devcontainer->volumes) {
+    make_directories(volume.storage, S_IRWXU);
+    const Fd storage = open_file(kCurrentDirectory, volume.storage, kOpenDirectory);
+    if (!stat_entry(storage, workspace::kOwnersFile)) fill_volume(volume, storage, plan);
+    workspace::chown_tree(open_own(storage, "upper", kOpenDirectory), plan.outside);
+  }
+}
+
+bool has_volume_files(FdRef sandbox) {
+  const Fd trees = try_open(sandbox, "trees", kOpenDirectory);
+  return trees && std::ranges::any_of(list_directory(trees), [&](const DirectoryEntry& entry) {
+           return entry.name.starts_with(plan::kVolumePrefix) &&
+                  confine::has_data(trees, join(entry.name, plan::kVolumeFiles));
+         });
+}
+
+}  // namespace cordon::state

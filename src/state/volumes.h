@@ -1,0 +1,14 @@
+// A dev container's volumes: directories of the sandbox that outlast a change of its image.
+#pragma once
+
+#include "plan/plan.h"
+#include "sys/fd.h"
+
+namespace cordon::state {
+
+// As in Docker, a new volume starts with what the image has at its path.
+void prepare_volumes(const plan::Plan& plan);
+
+bool has_volume_files(FdRef sandbox);
+
+}  // namespace cordon::state
