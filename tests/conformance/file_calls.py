@@ -1,6 +1,6 @@
 """Makes the same random calls in two directories, and fails at the first result that differs.
 
-Usage: file_calls.py DIRECTORY DIRECTORY SEED COUNT. It prints the first directory's files at the end.
+Usage: file_calls.py DIRECTORY DIRECTORY SEED COUNT. It ends with the first one's files.
 """
 
 import ctypes

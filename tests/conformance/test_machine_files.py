@@ -154,6 +154,36 @@ def test_no_cache_hides_a_change_on_the_host(box, flags):
     wait_until(lambda: box.exec(look, name).ok() == "b.txt\nlink\nlonger\nother\n")
 
 
+def test_a_program_that_the_host_upgrades_stays_whole_and_the_new_one_follows(box):
+    tools = box.directory(box.outside / "tools/bin")
+    box.write(tools / "tool", "echo old\n", 0o755)
+    box.env["PATH"] += f":{tools}"
+    before = f"exec 7< {tools}/tool; tool; test ! -e {tools}/added"
+    after = f"until test -e {tools}/added && test $(tool) = newer; do sleep 0.1; done; cat <&7"
+    with box.live(before, after) as run:
+        box.write(tools / "draft", "echo newer\n", 0o755).rename(tools / "tool")
+        box.write(tools / "added", "")
+    assert run.said == b"echo old\n"
+
+
+def test_processes_on_two_processors_share_a_database_and_a_repository(box):
+    box.init_git()
+    code = """import sqlite3
+with sqlite3.connect('data.db', timeout=600, isolation_level=None) as base:
+    base.executescript('pragma journal_mode=wal; create table if not exists t(n)')
+    for n in range(100):
+        base.execute('insert into t values (?)', (n,))
+    print(base.execute('select count(*) from t').fetchone()[0])"""
+    box.write("fill.py", code)
+    script = f"""{PYTHON} fill.py > /dev/null
+        for each in 1 2 3; do {PYTHON} fill.py > /dev/null & done
+        for each in 1 2 3; do echo $each >> a.txt; git commit -qam $each; git gc -q; done
+        wait; git fsck; {PYTHON} fill.py"""
+    assert box.run(script, "--cpus", "2").ok() == "500\n"
+    box.cordon("apply").ok()
+    assert box.host(f"git log -1 --format=%s; {PYTHON} fill.py").ok() == "3\n600\n"
+
+
 def test_a_rollback_shows_at_once_in_the_workspace_and_the_home(box):
     name = box.create()
     box.exec("echo 1 | tee a.txt > ~/note", name).ok()

@@ -4,7 +4,6 @@
 #include <linux/fuse.h>
 
 #include <array>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -72,7 +71,7 @@ class Request {
   template <typename Struct>
   Struct take() {
     Struct value;
-    std::memcpy(&value, take_bytes(sizeof value).data(), sizeof value);
+    take_bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 
