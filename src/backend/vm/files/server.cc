@@ -191,7 +191,10 @@ std::string Server::set_attributes(Request& request) {
     const std::array times = {time_from(in, true), time_from(in, false)};
     or_refuse(utimensat(AT_FDCWD, path.c_str(), times.data(), 0));
   }
-  const Status status = status_of(file);
+  Status status = status_of(file);
+  // The change wakes Cordon's watchers on the host, which may have read the file already.
+  if ((in.valid & (FATTR_ATIME | FATTR_ATIME_NOW)) == FATTR_ATIME)
+    status.stx_atime = {static_cast<int64_t>(in.atime), in.atimensec};
   nodes_.accept(node, status);
   return entries_.attributes(status);
 }
