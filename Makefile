@@ -117,10 +117,12 @@ bench: all
 	@$(NEED) bench
 	$(PYTHON) bench/bench.py
 	$(PYTHON) bench/toolchains.py
+	$(PYTHON) bench/devcontainers.py
 	@$(NEED) engines
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
+	$(ENGINES) $(PYTHON) bench/builds.py
 	@scripts/need-baseline.sh
 	$(PYTHON) bench/machines.py
 	@$(NEED) e2e

@@ -3,26 +3,26 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
-#include <algorithm>
 
 #include "base/text.h"
 #include "image/stack.h"
+#include "runtime/select.h"
 #include "state/image_changes.h"
 #include "state/image_copy.h"
 #include "state/subordinate_ownership.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
-#include "runtime/select.h"
 
 namespace cordon::ops {
 namespace {
 
 // Those of Docker's default set that act on the sandbox's own files and ports.
-constexpr CapabilitySet kBuildersCapabilities =
-    1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_NET_BIND_SERVICE |
-    1U << CAP_SYS_CHROOT | 1U << CAP_SETFCAP;
+constexpr CapabilitySet kBuildersCapabilities = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+                                                1U << CAP_FSETID | 1U << CAP_NET_BIND_SERVICE |
+                                                1U << CAP_SYS_CHROOT | 1U << CAP_SETFCAP;
 
 constexpr const char* kCacheFiles = "upper/files";
 
@@ -64,7 +64,8 @@ class StepMounts {
         const image::Stack stack(bind->layers);
         const std::optional<image::StackEntry> entry = stack.find(bind->path);
         if (!entry) fail("cannot mount {}: there is no such file", bind->path);
-        each.source = is_copied(*bind) ? place_of(mount) : resolve_path(stack.host_path(*entry)).path;
+        each.source =
+            is_copied(*bind) ? place_of(mount) : resolve_path(stack.host_path(*entry)).path;
         each.writable = bind->writable;
         each.is_directory = entry->type() == S_IFDIR;
       }
@@ -110,8 +111,9 @@ class StepMounts {
     for (const std::string& path : {name, join(name, "upper"), join(name, kCacheFiles)})
       make_directory(trees, path, S_IRWXU);
     set_mode(open_file(trees, join(name, kCacheFiles), O_PATH), cache.mode | S_IRWXU, "the cache");
-    state::write_owners(open_file(trees, name, kOpenDirectory),
-                        {{std::string(base_name(kCacheFiles)), cache.owner.uid, cache.owner.gid, {0}}});
+    state::write_owners(
+        open_file(trees, name, kOpenDirectory),
+        {{std::string(base_name(kCacheFiles)), cache.owner.uid, cache.owner.gid, {0}}});
   }
 
   // Relative to the sandbox's directory.
@@ -126,10 +128,15 @@ class StepMounts {
 
 policy::Policy policy_for(const BuildStep& step) {
   const policy::Policy& given = step.policy;
+  const bool is_traced_by_ceiling =
+      std::ranges::any_of(given.ceiling.assignments, [](const policy::Assignment& each) {
+        return each.option() == "trace" && each.value == "true";
+      });
   policy::Policy policy{.backend = given.backend,
                         .risk = given.risk,
                         .backend_options = given.backend_options,
                         .image = policy::ImageName("build-step"),
+                        .trace = given.trace && is_traced_by_ceiling,
                         .mode = policy::WorkspaceMode::readonly,
                         .workdir = step.workdir,
                         .user = "root",
@@ -147,14 +154,31 @@ policy::Policy policy_for(const BuildStep& step) {
   return policy;
 }
 
+// With one id, root needs no capability, so a backend that grants none can still run the step. But
+// it must notice each chown, or the image would silently get the wrong owners.
+plan::Plan plan_as_root(runtime::RunRequest& request) {
+  plan::Plan plan;
+  try {
+    plan = runtime::explain_sandbox(request);
+  } catch (const Error&) {
+    request.policy.capabilities = 0;
+    plan = runtime::explain_sandbox(request);
+  }
+  if (!plan.subordinate_ids && !plan.users.records_owners)
+    fail("the {} backend cannot run a build step{}, as it would lose the owners of files{}",
+         plan.backend.name, request.policy.trace ? " under --trace without subordinate ids" : "",
+         request.policy.trace ? "" : "; --backend namespace can");
+  return plan;
+}
+
 // With several ids, the command becomes the user, and may write only what that user may. With one,
 // the user owns everything.
-void choose_user(const BuildStep& step, runtime::RunRequest& request) {
+void choose_user(const BuildStep& step, const plan::Plan& as_root, runtime::RunRequest& request) {
   policy::Policy& policy = request.policy;
-  policy.sudo = std::ranges::any_of(step.command, [](const std::string& argument) {
-    return argument.find("sudo") != std::string::npos;
-  });
-  if (runtime::explain_sandbox(request).subordinate_ids) {
+  const auto names_sudo = [](const std::string& word) { return word.find("sudo") != std::string::npos; };
+  policy.sudo = std::ranges::any_of(step.command, names_sudo) ||
+                image::Stack(step.layers).find("usr/bin/sudo");
+  if (as_root.subordinate_ids) {
     policy.command_user = step.user_name;
   } else {
     policy.user = fmt::format("{}:{}", step.user.uid, step.user.gid);
@@ -177,7 +201,10 @@ runtime::RunResult run_build_step(const BuildStep& step, const image::Layer& lay
   // An engine's read-only copy is never made for a step, so the directory is only a name.
   request.image = {image::make_record(step.layers, image::blank_configuration()), layer.directory,
                    step.layers};
-  if (step.user != Owner()) choose_user(step, request);
+  const plan::Plan as_root = plan_as_root(request);
+  if (!as_root.subordinate_ids)
+    notify("without subordinate ids, a step sees every file as its own, so some owners may differ");
+  if (step.user != Owner()) choose_user(step, as_root, request);
   request.on_claimed = [&](const state::SandboxDirectory& directory) {
     mounts.bring_in(directory.fd());
   };

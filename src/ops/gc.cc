@@ -7,6 +7,7 @@
 #include "backend/engine/container.h"
 #include "backend/registry.h"
 #include "base/error.h"
+#include "ops/build/cache.h"
 #include "remote/ssh.h"
 #include "state/logins.h"
 #include "state/logs.h"
@@ -51,11 +52,15 @@ size_t forget_old_transactions(workspace::Ledger& ledger, std::chrono::milliseco
 Collected collect_garbage(const CollectRequest& request, const workspace::Notify& notify) {
   const plan::Place place = plan::find_place(std::nullopt);
   const std::optional<state::StateDirectory> state = open_recovered_state(place, notify);
+  const size_t build_cache =
+      state ? forget_build_cache(state->path(), time_before(request.older_than), request.dry_run)
+            : 0;
+  if (request.only_build_cache) return {.build_cache = build_cache};
   const backend::ContainerSweepResult sweep =
       state ? backend::sweep_containers(state->path(), request.dry_run)
             : backend::ContainerSweepResult();
   for (const std::string& failure : sweep.failures) notify("warning: " + failure);
-  Collected collected{.containers = sweep.removed};
+  Collected collected{.containers = sweep.removed, .build_cache = build_cache};
   for (const backend::Backend* backend :
        request.dry_run ? std::span<const backend::Backend* const>() : backend::all_backends()) {
     if (!backend->obstacle(place, false)) backend->prune_cache(place);

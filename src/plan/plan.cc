@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/agent_view.h"
 #include "plan/environment.h"
 #include "plan/fit.h"
 #include "plan/host/facts.h"
@@ -219,7 +220,7 @@ ImagePlan plan_image(const policy::Policy& policy, const Facts& facts, const Pla
     result.trust_directories.emplace_back(parent_of(bundle));
   if (plan.backend.traits.view == FileView::mounts) {
     result.storage = result.changes;
-  } else if (image.is_changed || policy.step_mounts || policy.sudo ||
+  } else if (image.is_changed || policy.step_mounts || policy.sudo || policy.devcontainer ||
              (policy.user && plan.inside.uid == 0)) {
     result.storage = result.changes + kImageCopySuffix;
     result.is_copy = true;
@@ -331,6 +332,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   plan_image_workdir(policy, facts, plan);
   announce_backend(plan);
   plan_environment(policy, facts, workload_user, plan);
+  plan_agent_variables(policy, facts, plan);
   plan_filter(policy, facts, plan);
   // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
   if (traits.is_remote()) {

@@ -128,6 +128,30 @@ constexpr auto kSettings = std::to_array<Setting>({
      "also log each program run and each file denied",
      [](Policy& policy, Text value) { policy.trace = value == "true"; },
      {.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.trace || !base.trace; }}},
+    {"",
+     "devcontainer",
+     nullptr,
+     Setting::placement,
+     "run in the container that the project's devcontainer.json describes",
+     [](Policy& policy, Text value) { policy.uses_devcontainer = value == "true"; },
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.uses_devcontainer == base.uses_devcontainer;
+          }}},
+    {"",
+     "devcontainer-file",
+     "FILE",
+     kPath | Setting::placement,
+     "the same, with this one of the project's files",
+     [](Policy& policy, Text value) {
+       policy.devcontainer_file = path(value);
+       policy.uses_devcontainer = true;
+     },
+     {.is_implied_by = [](Terms ceiling) { return ceiling.names("devcontainer"); },
+      .is_within =
+          [](PolicyRef /*alone*/, Terms ceiling) {
+            return !ceiling.names("devcontainer-file") && ceiling.policy.uses_devcontainer;
+          }}},
     {"files",
      "workspace",
      "DIR",
@@ -458,6 +482,14 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.agent.command = path(value); },
      {},
      "agent-command"},
+    {"agent",
+     "helper",
+     "PROGRAM",
+     kList,
+     "a program of yours that the agent needs, for an image that lacks it",
+     [](Policy& policy, Text value) { policy.agent.helpers.push_back(path(value)); },
+     {},
+     "agent-helper"},
     {"agent",
      "import",
      "~/PATH",
