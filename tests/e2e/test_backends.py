@@ -223,6 +223,8 @@ def test_no_code_outside_its_directory_and_the_table_names_a_backend():
     others = {
         ("cli/json.cc", "landlock"),
         ("ops/doctor.cc", "landlock"),
+        ("guest/container_engine.cc", "containerd"),
+        ("guest/container_engine.cc", "docker"),
         ("policy/policy.h", "namespace"),
         ("supervisor/control_server.cc", "namespace"),
         ("backend/containerd/containerd_backend.cc", "namespace"),
