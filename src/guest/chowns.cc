@@ -45,8 +45,10 @@ void record_in_image(const SeccompNotification& call, const confine::AttributeCa
   if (mount_id_of(entry) != kImageMount) return;
   // sed -i, useradd and editors pass the owner that they see on to the file that replaces another.
   // That is always the one id, so the file keeps its owner in the image instead.
-  const Owner seen = owner_of(stat_of(entry));
-  if (form.form == confine::AttributeCall::Form::descriptor && change.or_else(seen) == seen) return;
+  const Stat seen = stat_of(entry);
+  if (form.form == confine::AttributeCall::Form::descriptor && S_ISREG(seen.st_mode) &&
+      change.or_else(owner_of(seen)) == owner_of(seen))
+    return;
   // As a real chown would, this copies the entry up, and clears its set-id bits.
   chown_past_listener(entry, kUnchangedId, kUnchangedId);
   record_owner(entry, change);

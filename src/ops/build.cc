@@ -8,6 +8,7 @@
 #include "ops/build/bases.h"
 #include "ops/build/step_runner.h"
 #include "ops/images.h"
+#include "plan/host/policy_files.h"
 #include "state/state_directory.h"
 
 namespace cordon::ops {
@@ -58,6 +59,16 @@ DockerfileSource read_dockerfile(const BuildRequest& request, const std::string&
       return {request.context == "." ? name : join(request.context, name), std::move(*text), path};
   }
   fail("there is no Dockerfile in {}; name one with -f", request.context);
+}
+
+// A repository's symlink would otherwise bring a hidden file's lines into an image or a message.
+void check_leads_to_nothing_hidden(const DockerfileSource& source, const BuildRequest& request) {
+  const ResolvedPath file = source.path.empty() ? ResolvedPath() : resolve_path(source.path);
+  if (file.links.empty()) return;
+  const plan::Place& place = request.place;
+  if (is_within_any(file.path,
+                    plan::find_withheld(request.policy, place.workspace.path, place).paths))
+    fail("{} is a link to {}, which is hidden", source.path, file.path);
 }
 
 dockerfile::IgnoreRules read_ignore_rules(const DockerfileSource& source,
@@ -213,6 +224,7 @@ BuildResult build_image(const BuildRequest& request) {
   const std::string directory =
       request.context.empty() ? "" : resolve_context(request.context, place);
   const DockerfileSource source = read_dockerfile(request, directory);
+  check_leads_to_nothing_hidden(source, request);
   const dockerfile::Dockerfile file = dockerfile::parse_dockerfile(source.text, source.name);
   std::optional<BuildContext> context;
   if (!directory.empty())

@@ -155,6 +155,11 @@ class Side {
     if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path) ||
         is_within(path, live_->places().home))
       return true;
+    const state::LastView view =
+        state::read_last_view(sandbox_->directory()).value_or(state::LastView());
+    for (const std::string& volume : view.volumes.value.value_or(std::vector<std::string>())) {
+      if (is_within(path, volume)) return false;
+    }
     const bool is_temporary =
         is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");
     return !is_temporary && !sandbox_->directory().status().image.value().id.empty();

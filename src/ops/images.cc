@@ -149,7 +149,7 @@ void export_image(const policy::ImageName& name, const std::string& destination,
   const ResolvedPath file =
       resolve_path(plan::absolute_path(destination, place.current_directory, "~"));
   plan::check_no_untrusted_symlink("the archive", file, place);
-  if (file.exists() && !S_ISREG(file.status.st_mode))
+  if (Stat status{}; stat(destination.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
     return write_to(open_file(kCurrentDirectory, destination, O_WRONLY | O_NOCTTY));
   // An older archive stays until the new one is whole.
   const std::string unfinished = join(parent_of(file.path), ".cordon-" + random_hex(6));

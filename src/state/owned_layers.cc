@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "image/stack.h"
+#include "state/owner_records.h"
 #include "state/subordinate_ownership.h"
-#include "sys/recorded_owner.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/image_layer.h"
@@ -101,24 +101,6 @@ void make_owned_copy(const image::Layer& layer, const plan::Plan& plan) {
         layer.directory);
 }
 
-// Gives what runs with one id have made the owner that a commit would: the recorded one, or else
-// its directory's.
-void list_new_entries(FdRef upper, const image::Stack& stored, std::vector<Ownership>& list) {
-  std::map<std::string, Owner> directories;
-  walk_tree(upper, [&](FdRef directory, const std::string& name, const std::string& path,
-                       const Stat& status) {
-    if (image::is_whiteout(status.st_mode)) return false;
-    const std::optional<image::StackEntry> lower = stored.directory(parent_of(path)).find(name);
-    const bool is_new = !lower || lower->type() != (status.st_mode & S_IFMT);
-    const Owner before =
-        is_new ? directories[std::string(parent_of(path))] : stored.attributes(*lower).owner;
-    const Owner owner = recorded_owner(directory, name).or_else(before);
-    if (S_ISDIR(status.st_mode)) directories[path] = owner;
-    if (owner != (is_new ? Owner() : before)) list.push_back({path, owner.uid, owner.gid, {0}});
-    return true;
-  });
-}
-
 // Lists the image's directories of other owners, and such files as an earlier run has copied up.
 void start_list_of_owners(const plan::Plan& plan) {
   const plan::ImagePlan& wanted = plan.image.value();
@@ -134,8 +116,7 @@ void start_list_of_owners(const plan::Plan& plan) {
   DirectoryMaker directories(upper, plan.outside, [&](const std::string& path) {
     return find(view, path).value().status;
   });
-  std::vector<Ownership> own;
-  list_new_entries(upper, stored, own);
+  std::vector<Ownership> own = list_recorded_owners(storage, stored);
   std::vector<Ownership> list;
   for (size_t index = 0; index < layers.size(); ++index) {
     const Fd files = open_file(kCurrentDirectory, layers[index].files(), O_PATH);
@@ -153,7 +134,7 @@ void start_list_of_owners(const plan::Plan& plan) {
   }
   std::ranges::move(own, std::back_inserter(list));
   directories.finish();
-  write_owners(storage, std::move(list));
+  switch_to_list(storage, std::move(list));
 }
 
 }  // namespace

@@ -502,13 +502,21 @@ bool holds_work(const SandboxDirectory& directory) {
 }
 
 bool holds_image_changes(const SandboxDirectory& directory) {
-  const std::string id = directory.status().image.value().id;
-  const std::optional<image::StoredImage> image =
-      id.empty() ? std::nullopt : image::ImageStore(directory.state_path()).read(id);
-  if (!image) return false;
-  const std::string storage = plan::image_layer_of(directory.path(), id);
-  fold_writable_copy(image->layers, storage);
-  return has_image_changes(storage, image->layers) || has_volume_files(directory.fd());
+  constexpr std::string_view kPrefix = "image-";
+  const image::ImageStore store(directory.state_path());
+  const Fd trees = try_open(directory.fd(), "trees", kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
+    if (!entry.name.starts_with(kPrefix)) continue;
+    const std::string id = entry.name.substr(kPrefix.size());
+    const std::optional<image::StoredImage> image =
+        store.try_find(policy::ImageName(id.substr(0, id.find('-'))));
+    if (!image) continue;
+    const std::string storage = plan::image_layer_of(directory.path(), image->record.id);
+    fold_writable_copy(image->layers, storage);
+    if (has_image_changes(storage, image->layers)) return true;
+  }
+  return has_volume_files(directory.fd());
 }
 
 bool is_expired(const SandboxDirectory& directory) {

@@ -99,8 +99,8 @@ void note_left_beside(const SandboxDirectory& directory, const std::string& stor
 // Whether the sandbox has changes (possibly not counted yet), checkpoints, or a file recorded by
 // note_left_beside.
 bool holds_work(const SandboxDirectory& directory);
-// Whether the sandbox has changed its image's files, which no `diff` shows. Cordon never removes
-// such a sandbox unasked. The caller must hold the sandbox's lock.
+// Whether the sandbox has changed an image's files or has files in a volume, which no `diff` shows.
+// Cordon never removes such a sandbox unasked. The caller must hold the sandbox's lock.
 bool holds_image_changes(const SandboxDirectory& directory);
 // Whether the sandbox's Lifetime is over, so that it should be removed.
 bool is_expired(const SandboxDirectory& directory);

@@ -171,7 +171,11 @@ OwnerLookup find_owners(FdRef sandbox, const std::string& storage) {
                                status.st_mode & ALLPERMS};
     };
   }
-  std::optional<std::vector<Ownership>> list = read_owners(kCurrentDirectory, storage);
+  return find_listed_owners(kCurrentDirectory, storage);
+}
+
+OwnerLookup find_listed_owners(FdRef directory, const std::string& layer) {
+  std::optional<std::vector<Ownership>> list = read_owners(directory, layer);
   if (!list) return {};
   image::AttributeTable table;
   for (Ownership& each : *list)

@@ -34,6 +34,8 @@ inline constexpr std::string_view kCachePrefix = "cache-";
 
 // `layer` is the directory of an image layer or a cache.
 void write_owners(FdRef layer, std::vector<Ownership> list);
+// Unset if `layer`, a path from `directory`, has no list.
+OwnerLookup find_listed_owners(FdRef directory, const std::string& layer);
 
 // Runs `body` in this process's memory, with every capability over those ids.
 void run_with_subordinate_ids(const SubordinateIds& ids, Owner workload,

@@ -6,6 +6,7 @@
 #include "plan/devcontainer_plan.h"
 #include "state/image_copy.h"
 #include "state/owned_layers.h"
+#include "state/owner_records.h"
 #include "state/subordinate_ownership.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
@@ -14,7 +15,6 @@
 namespace cordon::state {
 namespace {
 
-// The list of owners is written last, so an interrupted copy is redone.
 void fill_volume(const plan::PlannedVolume& volume, FdRef storage, const plan::Plan& plan) {
   remove_tree(storage, "upper");
   make_directory(storage, "upper", S_IRWXU);
@@ -38,6 +38,7 @@ void fill_volume(const plan::PlannedVolume& volume, FdRef storage, const plan::P
     make_directory(upper, files, 0755);
   }
   write_owners(storage, std::move(owners));
+  create_file(storage, workspace::kCopiedMark, "", 0600);
 }
 
 }  // namespace
@@ -46,8 +47,14 @@ void prepare_volumes(const plan::Plan& plan) {
   for (const plan::PlannedVolume& volume : plan.devcontainer->volumes) {
     make_directories(volume.storage, S_IRWXU);
     const Fd storage = open_file(kCurrentDirectory, volume.storage, kOpenDirectory);
-    if (!stat_entry(storage, workspace::kOwnersFile)) fill_volume(volume, storage, plan);
+    if (!stat_entry(storage, workspace::kCopiedMark)) fill_volume(volume, storage, plan);
     workspace::chown_tree(open_own(storage, "upper", kOpenDirectory), plan.outside);
+    const image::Stack nothing({});
+    if (!plan.subordinate_ids) {
+      switch_to_records(storage, nothing);
+    } else if (!stat_entry(storage, workspace::kOwnersFile)) {
+      switch_to_list(storage, list_recorded_owners(storage, nothing));
+    }
   }
 }
 

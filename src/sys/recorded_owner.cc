@@ -138,6 +138,12 @@ RecordedOwner recorded_owner(FdRef directory, const std::string& name) {
   return owner_in_xattr(entry);
 }
 
+void forget_recorded_owners(FdRef file) {
+  for (const auto& [name, value] : read_xattrs(file)) {
+    if (name.starts_with(kRecordsPrefix)) XattrAccess(file).set(name, "");
+  }
+}
+
 void copy_recorded_owners(FdRef from, FdRef to) {
   for (const auto& [name, value] : read_xattrs(from)) {
     if (name.starts_with(kRecordsPrefix)) XattrAccess(to).set(name, value);

@@ -26,6 +26,9 @@ struct RecordedOwner {
 void record_owner(FdRef entry, RecordedOwner change);
 RecordedOwner recorded_owner(FdRef directory, const std::string& name);
 
+// Removes what has been recorded in an open file or directory.
+void forget_recorded_owners(FdRef file);
+
 // Copies what has been recorded in one open directory, for itself and its symlinks, to another.
 void copy_recorded_owners(FdRef from, FdRef to);
 

@@ -590,3 +590,20 @@ def test_a_volume_starts_with_the_images_files_and_outlasts_a_rebuild(box):
     box.run("cat /data/first > /new/history/copy; echo 2 > /data/first", DEV).ok()
     box.write(".devcontainer/Dockerfile", "FROM base\nRUN touch /two\n")
     assert box.run("cat /two /new/history/copy /data/first", DEV).ok() == "12\n"
+    box.cordon("cp", "a.txt", ".:/data/in").refused("is not running")
+    box.run("true", "--no-image").ok()
+    box.cordon("gc", "--older-than", "0").ok()
+    assert box.run("cat /data/first", DEV).ok() == "2\n"
+
+
+def test_a_masked_compose_file_is_not_read_without_trust(user):
+    user.write(".env.yml", f"services: {{app: {{image: base, environment: {{P: {DECOY}}}}}}}\n")
+    describe(user, dockerComposeFile=["../.env.yml"], service="app")
+    user.run("echo $P", DEV).refused("hidden or masked")
+
+
+def test_hiding_what_the_context_lacks_keeps_the_image(user):
+    copy_the_project(user)
+    user.run("echo kept > /installed", DEV).ok()
+    user.write("shown", "edited")
+    assert user.run("cat /installed", DEV, "--hide", "nothing").ok() == "kept\n"

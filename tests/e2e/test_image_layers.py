@@ -258,8 +258,9 @@ def test_only_rm_removes_a_sandbox_that_has_changed_its_image(user):
     result = user.run("echo hours > /report", *flags)
     [name] = user.sandboxes()
     assert f"{name} stays" in result.err
+    user.run("true", "--name", name, "--no-image").ok()
     user.cordon("gc", "--older-than", "0").ok()
-    assert user.run("cat /report", "--name", name).ok() == "hours\n"
+    assert user.run("cat /report", "--name", name, "--image", "test").ok() == "hours\n"
     user.cordon("rm", name).ok()
 
 
@@ -267,3 +268,29 @@ def test_files_of_a_run_with_one_id_keep_their_owner_in_a_run_with_several(with_
     take(with_ids, "test", tar(*OWNED))
     with_ids.run("mkdir /srv/app/out; touch /srv/app/out/f /top", *ROOT[:3], "builder").ok()
     assert with_ids.run("stat -c %u /srv/app/out/f /top", *ROOT).ok() == "1500\n0\n"
+
+
+@pytest.mark.uid_matters
+def test_owners_last_through_runs_with_several_ids_and_with_one(with_ids):
+    take(with_ids, "test", tar(*OWNED))
+    one_id = (*ROOT[:3], "builder")
+    script = "cd /srv; touch app/roots cron back; chown 7:8 cron back; chmod 2755 cron"
+    with_ids.run(script, *ROOT).ok()
+    with_ids.run("cd /srv/app; touch new; sed -i s/m/n/ data", *one_id).ok()
+    look = "cd /srv; stat -c '%u:%g %a' app/roots cron app/new app/data"
+    expected = ["0:1600 644", "7:8 2755", "1500:1600 644", "1500:1600 600"]
+    names = ["srv/app/roots", "srv/cron", "srv/app/new", "srv/app/data"]
+    with_ids.cordon("image", "commit", ".", "made").ok()
+    assert described(exported(with_ids, "made"), *names) == expected
+    seen = with_ids.run(f"chown 0:0 /srv/back; {look}", *ROOT).ok().splitlines()
+    assert seen == expected
+    with_ids.cordon("image", "commit", ".", "made").ok()
+    assert described(exported(with_ids, "made"), "srv/back") == ["0:0 644"]
+
+
+def test_a_dockerfile_is_no_link_to_a_hidden_file(user):
+    import_busybox(user)
+    user.write("private", "FROM test\nENV A=decoy\n")
+    user.link("Dockerfile", "private")
+    user.cordon("image", "build", ".", "made").ok()
+    user.cordon("image", "build", "--hide", "private", ".", "made").refused("hidden")

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/interactive.h"
 #include "cli/output.h"
+#include "cli/target.h"
 #include "ops/images.h"
 #include "ops/sandbox.h"
 
@@ -15,8 +16,7 @@ int image_commit_command(const Arguments& arguments) {
   const Arguments operands = parser.parse(arguments, 2).before;
   if (operands.size() < 2) fail("give a sandbox and a name, as in `cordon image commit web tools`");
   const policy::ImageName name(operands[1]);
-  const image::StoredImage image =
-      ops::Sandbox::open({policy::SandboxName(operands[0])}, print_notice)->commit_image(name);
+  const image::StoredImage image = open_existing(operands[0])->commit_image(name);
   print(image::short_image_id(image.record.id) + "\n");
   print_notice(fmt::format("next: `cordon run --image {}`", operands[1]));
   return 0;

@@ -204,7 +204,8 @@ int gc_command(const Arguments& arguments) {
     text += fmt::format("{} the sandbox {}\n", verb, name);
   for (const std::string& name : collected.kept)
     text += fmt::format(
-        "kept {}, which holds unapplied changes, checkpoints or files beside the workspace\n",
+        "kept {}, which holds unapplied changes, checkpoints, or files beside the workspace or in "
+        "an image\n",
         name);
   if (collected.containers > 0)
     text +=

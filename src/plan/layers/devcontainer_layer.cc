@@ -7,9 +7,9 @@
 #include "base/codec.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "masking/masking.h"
 #include "plan/host/policy_files.h"
 #include "plan/layers/devcontainer_file.h"
-#include "plan/staging_plan.h"
 #include "policy/settings.h"
 #include "sys/process.h"
 
@@ -96,10 +96,12 @@ class DevcontainerLayer {
   // Otherwise the file could name a hidden Compose file or Dockerfile, and get its variables.
   void check_nothing_hidden_is_read() const {
     if (result_.is_trusted) return;
-    const HiddenPaths hidden = find_withheld(policy_, place_.workspace.path, place_);
     for (const std::string& path : project_.files) {
-      if (is_within_any(resolve_path(path).path, hidden.paths))
-        fail("{} is hidden, so it is read only after `cordon trust`", path);
+      const std::string real = resolve_path(path).path;
+      if (is_within_any(real, hidden_.paths) ||
+          masking::classify_secret_file(relative_to(real, place_.workspace.path)) !=
+              masking::SecretFile::none)
+        fail("{} is hidden or masked, so it is read only after `cordon trust`", path);
     }
   }
 
@@ -177,19 +179,14 @@ class DevcontainerLayer {
     if (const std::optional<policy::ContainerBuild>& build = result_.build) {
       recipe.insert(recipe.end(), {build->context, build->target, build->text});
       add_all(build->arguments);
+      for (const auto& [path, kind] : hidden_.paths) {
+        if (is_within(path, build->context)) recipe.push_back(path);
+      }
     }
     for (const policy::Feature& feature : result_.features) {
       recipe.insert(recipe.end(),
                     {feature.id, result_.settings.container_user, result_.settings.remote_user});
       add_all(feature.options);
-    }
-    // What the context had to leave out.
-    std::ranges::copy(anchored_patterns(policy_.hidden, place_), std::back_inserter(recipe));
-    for (const auto& [name, source] : policy_.network.secret_sources) {
-      using enum policy::SecretSource::Kind;
-      if (source.kind == file || source.kind == dotenv)
-        recipe.push_back(
-            absolute_path(source.text, place_.current_directory, place_.caller.home.path));
     }
     recipe.insert(recipe.end(), result_.feature_order.begin(), result_.feature_order.end());
     recipe.insert(recipe.end(), project_.feature_texts.begin(), project_.feature_texts.end());
@@ -252,6 +249,7 @@ class DevcontainerLayer {
   const Place& place_;
   policy::Policy& policy_;
   std::vector<policy::Assignment>& forbidden_;
+  HiddenPaths hidden_ = find_withheld(policy_, place_.workspace.path, place_);
   policy::Devcontainer result_;
   std::vector<std::string> withheld_;
 };
