@@ -100,7 +100,8 @@ RUN --mount=type=cache,target=/c cp /c/kept . && chown builder:staff kept
 USER builder
 RUN id -u > /tmp/id"""
     result = build(box, text, "--quiet", timeout=600)
-    if box.backend not in ("namespace", "chroot"):
+    # A machine keeps owners only with subordinate ids, which engines.sh gives to the user alone.
+    if box.backend not in ("namespace", "chroot") and (box.backend != "vm" or box.is_root):
         return result.refused(box.backend)
     result.ok()
     files = exported(box)[1]
