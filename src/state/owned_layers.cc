@@ -141,6 +141,7 @@ void start_list_of_owners(const plan::Plan& plan) {
 
 std::vector<image::Layer> layers_of(const plan::ImagePlan& image) {
   std::vector<image::Layer> layers;
+  layers.reserve(image.layers.size());
   for (const plan::ImageLayer& layer : image.layers)
     layers.push_back({std::string(base_name(layer.directory)), layer.directory});
   return layers;
