@@ -80,7 +80,7 @@ std::string archive_of(std::string_view listing) {
 
 // The listings of the layers, with a zero byte between two.
 void image_layers(std::string_view input) {
-  const Scene scene;
+  const Scene scene(true);
   image::SizeBudget budget(1 << 20);
   std::vector<image::Layer> layers;
   for (int count = 0; count < 4 && !input.empty(); ++count) {

@@ -13,7 +13,7 @@ namespace cordon::fuzz {
 // A fresh /tmp/scene/to. At the end, all beside it must be as it was.
 class Scene {
  public:
-  Scene() {
+  explicit Scene(bool has_whiteouts = false) : has_whiteouts_(has_whiteouts) {
     remove_tree(kCurrentDirectory, "/tmp/scene");
     for (const char* path : {"/tmp/scene/to", "/tmp/scene/outside"}) make_directories(path, 0755);
     create_file(kCurrentDirectory, "/tmp/scene/outside/decoy", "decoy", 0644);
@@ -21,16 +21,21 @@ class Scene {
   }
   Scene(const Scene&) = delete;
   Scene& operator=(const Scene&) = delete;
-  ~Scene() { REQUIRE(surely(beside) == before_); }
+  ~Scene() {
+    REQUIRE(surely([this] { return beside(); }) == before_);
+  }
 
  private:
-  static Strings beside() {
+  [[nodiscard]] Strings beside() const {
     Strings seen;
     walk_tree(open_file(kCurrentDirectory, "/tmp/scene", kOpenDirectory),
               [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
                 const mode_t mode = status.st_mode;
                 REQUIRE((mode & (S_ISUID | S_ISGID)) == 0);
-                REQUIRE(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
+                const bool is_whiteout =
+                    (mode == S_IFCHR || mode == S_IFIFO) && status.st_rdev == 0;
+                REQUIRE(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) ||
+                        (has_whiteouts_ && is_whiteout));
                 if (!is_within(path, "to"))
                   seen.push_back(fmt::format("{} {} {} {} {}", path, mode, status.st_size,
                                              status.st_nlink, status.st_mtim.tv_nsec));
@@ -39,6 +44,7 @@ class Scene {
     return seen;
   }
 
+  bool has_whiteouts_;
   Strings before_;
 };
 
