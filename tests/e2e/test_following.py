@@ -3,7 +3,7 @@
 import os
 import shutil
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -49,11 +49,15 @@ def inotify_instances(pids):
 def host_in_one_step(box, script):
     """Holds the follower, so that it sees only the script's result."""
     watchers = [pid for pid in processes_of(box) if inotify_instances([pid])]
-    for pid in watchers:
-        os.kill(pid, signal.SIGSTOP)
+
+    def send(number):
+        for pid in watchers:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    send(signal.SIGSTOP)
     result = box.host(script)
-    for pid in watchers:
-        os.kill(pid, signal.SIGCONT)
+    send(signal.SIGCONT)
     result.ok()
 
 
@@ -435,7 +439,7 @@ def test_a_host_commit_or_checkout_waits_whole(box, repository, inside, own, act
     ).ok()
     look = f"{repository}{GIT_STATE}; git status --porcelain; {VIEW}"
     before = inside(f"({repository}{OWN_GIT[own]}); {look}")
-    box.host(repository + HOST_GIT[action]).ok()
+    host_in_one_step(box, repository + HOST_GIT[action])
     assert inside(look) == before
     box.host(f"{repository}echo edit >> kept; echo untracked > untracked").ok()
     assert inside(f"{repository}cat kept untracked") == "kept\nedit\nuntracked\n"

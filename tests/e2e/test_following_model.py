@@ -7,7 +7,7 @@ import os
 import random
 import shlex
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -268,13 +268,17 @@ class Scene:
     @contextmanager
     def follower_paused(self):
         """The model has no time in it, so a host step must not arrive in parts."""
-        if self.follower:
-            os.kill(self.follower, signal.SIGSTOP)
+
+        def send(number):
+            if self.follower and self.find_follower():
+                with suppress(ProcessLookupError):
+                    os.kill(self.follower, number)
+
+        send(signal.SIGSTOP)
         try:
             yield
         finally:
-            if self.follower:
-                os.kill(self.follower, signal.SIGCONT)
+            send(signal.SIGCONT)
 
     def on_host(self, script):
         print(script)

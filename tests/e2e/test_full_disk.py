@@ -49,6 +49,11 @@ def use_up(disk, what="both"):
         with open(disk / "ballast", "ab") as ballast, suppress(OSError):
             for offset in range(ballast.tell(), 32 << 20, 4096):
                 os.posix_fallocate(ballast.fileno(), offset, 4096)
+        # The ballast cannot take a last block if its extent tree would need one too.
+        with suppress(OSError):
+            if os.statvfs(disk).f_bavail > 0:
+                with tempfile.NamedTemporaryFile(dir=disk, delete=False) as crumb:
+                    os.posix_fallocate(crumb.fileno(), 0, 4096)
     status = os.statvfs(disk)
     assert what == "inodes" or status.f_bavail == 0
     assert what == "bytes" or status.f_favail == 0
