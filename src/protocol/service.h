@@ -27,6 +27,7 @@ struct ServiceSettings {
   std::string certificate;  // these two are paths, and empty without TLS
   std::string private_key;
   std::vector<std::string> hosts;
+  Template policy;  // the server's own, with no template on top
   std::vector<Template> templates;
   uint64_t max_sandboxes = 100;
   uint64_t max_rate = 1000;  // requests per second
@@ -36,8 +37,8 @@ struct ServiceSettings {
 
   static auto fields(auto& self) {
     return std::tie(self.name, self.state_directory, self.key, self.certificate, self.private_key,
-                    self.hosts, self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
-                    self.greeting, self.is_quiet);
+                    self.hosts, self.policy, self.templates, self.max_sandboxes, self.max_rate,
+                    self.max_upload, self.greeting, self.is_quiet);
   }
 };
 

@@ -91,7 +91,7 @@ Json describe_snapshot(const InstanceRecord& record) {
                 {"names", record.label.empty() ? Json::List() : Json::List{record.label}}};
 }
 
-void create(Exchange& exchange, Fleet& fleet) {
+void create(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   const Json body = exchange.read_json();
   check_only(body, {"templateID", "timeout", "metadata", "envVars", "allow_internet_access",
                     "network", "autoPause", "autoPauseMemory", "autoResume", "secure"});
@@ -107,12 +107,13 @@ void create(Exchange& exchange, Fleet& fleet) {
     record.at_timeout = body.flag("autoPauseMemory", true) ? State::frozen : State::stopped;
   for (auto& [name, value] : body.pairs("metadata"))
     record.metadata.push_back({std::move(name), std::move(value)});
-  exchange.reply(201, access_to(*fleet.create(std::move(record), timeout_in(body))->record()));
+  exchange.reply(201,
+                 access_to(*fleet.create(caller, std::move(record), timeout_in(body))->record()));
 }
 
 // The page token is the last item's creation time, so it stays valid while sandboxes are created
 // and removed.
-void send_page(Exchange& exchange, const Fleet& fleet,
+void send_page(Exchange& exchange, Instances all,
                const std::function<bool(const InstanceRecord&)>& matches,
                Json (*describe_item)(const InstanceRecord&)) {
   const auto number = [&](const char* name, int64_t default_value) {
@@ -124,7 +125,6 @@ void send_page(Exchange& exchange, const Fleet& fleet,
   const int64_t limit = number("limit", 100);
   const int64_t after = number("nextToken", 0);
   const bool is_ascending = exchange.parameter("order") == "asc";
-  Instances all = fleet.all();
   if (!is_ascending) std::ranges::reverse(all);
   Json::List page;
   int64_t last = 0;
@@ -143,7 +143,7 @@ void send_page(Exchange& exchange, const Fleet& fleet,
   exchange.reply(200, page);
 }
 
-void list(Exchange& exchange, const Fleet& fleet) {
+void list(Exchange& exchange, Instances all) {
   const Query metadata = parse_query(exchange.parameter("metadata"));
   const auto matches = [&](const InstanceRecord& record) {
     const auto has = [&](const auto& pair) {
@@ -158,10 +158,10 @@ void list(Exchange& exchange, const Fleet& fleet) {
            (kind.empty() || kind == record.requested_template) &&
            format_time(record.created_at) >= exchange.parameter("startedAfter");
   };
-  send_page(exchange, fleet, matches, describe);
+  send_page(exchange, std::move(all), matches, describe);
 }
 
-void list_snapshots(Exchange& exchange, const Fleet& fleet) {
+void list_snapshots(Exchange& exchange, Instances all) {
   const auto matches = [&](const InstanceRecord& record) {
     const auto fits = [&](const char* name, const std::string& value) {
       return exchange.parameter(name).empty() || exchange.parameter(name) == value;
@@ -169,7 +169,7 @@ void list_snapshots(Exchange& exchange, const Fleet& fleet) {
     return record.state == State::snapshot && fits("sandboxID", record.source) &&
            fits("name", record.label);
   };
-  send_page(exchange, fleet, matches, describe_snapshot);
+  send_page(exchange, std::move(all), matches, describe_snapshot);
 }
 
 // Each call measures once; no history is kept.
@@ -218,10 +218,10 @@ Json fork(const Json& body, Fleet& fleet, Instance& instance) {
 }
 
 // `action` is the HTTP method, a space, and the path segment after the id, if any.
-bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const std::string& id,
-                          const std::string& action) {
+bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller,
+                          const std::string& id, const std::string& action) {
   const Json body = exchange.read_json();
-  const std::shared_ptr<Instance> instance = fleet.find(id);
+  const std::shared_ptr<Instance> instance = fleet.find(caller, id);
   if (!instance || (action == "DELETE " && !fleet.kill(*instance)))
     refuse(404, "the sandbox {} was not found", id);
   if (action == "GET ") {
@@ -252,24 +252,24 @@ bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const std::string& i
 
 }  // namespace
 
-bool route_control(Exchange& exchange, Fleet& fleet) {
+bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   exchange.limit_body(kMaxControlBody);
   std::vector<std::string_view> parts = split(exchange.path(), '/');
   if (!parts.empty() && parts.front() == "v2") parts.erase(parts.begin());
   const bool is_sandboxes = !parts.empty() && parts.front() == "sandboxes";
   if (is_sandboxes && (parts.size() == 2 || parts.size() == 3)) {
     return route_sandbox_action(
-        exchange, fleet, std::string(parts[1]),
+        exchange, fleet, caller, std::string(parts[1]),
         fmt::format("{} {}", exchange.method(), parts.size() == 3 ? parts[2] : ""));
   }
   if (is_sandboxes && parts.size() == 1 && exchange.method() == "POST") {
-    create(exchange, fleet);
+    create(exchange, fleet, caller);
   } else if (is_sandboxes && parts.size() == 1 && exchange.method() == "GET") {
-    list(exchange, fleet);
+    list(exchange, fleet.all(caller));
   } else if (exchange.is("GET", "/snapshots")) {
-    list_snapshots(exchange, fleet);
+    list_snapshots(exchange, fleet.all(caller));
   } else if (exchange.is("DELETE", "/templates/*") && exchange.part() != "tags") {
-    const std::shared_ptr<Instance> snapshot = fleet.find_snapshot(exchange.part());
+    const std::shared_ptr<Instance> snapshot = fleet.find_snapshot(caller, exchange.part());
     if (!snapshot || !fleet.kill(*snapshot))
       refuse(404, "the snapshot {} was not found", exchange.part());
     exchange.reply(204);

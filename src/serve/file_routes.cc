@@ -167,20 +167,18 @@ std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet) {
   const std::string expiry = exchange.parameter("signature_expiration");
   const std::string signed_part = fmt::format("{}:{}:{}:", exchange.parameter("path"),
                                               exchange.method() == "GET" ? "read" : "write", user);
-  for (const std::shared_ptr<Instance>& instance : fleet.all()) {
-    const auto record = instance->record();
-    const std::string text = signed_part + record->token + (expiry.empty() ? "" : ":" + expiry);
+  std::shared_ptr<Instance> instance = fleet.find_by_proof([&](const InstanceRecord& record) {
+    const std::string text = signed_part + record.token + (expiry.empty() ? "" : ":" + expiry);
     const std::string digest = gateway::to_base64(Digest(kSha256Bytes).add(text).finish());
-    if (!matches_secret(exchange.parameter("signature"),
-                        "v1_" + digest.substr(0, digest.find('='))) ||
-        user.find(':') != std::string::npos)
-      continue;
-    if (!expiry.empty() &&
-        parse_number<int64_t>(expiry).value_or(0) < wall_clock_now() / 1'000'000'000)
-      refuse(401, "the signature has expired");
-    return instance;
-  }
-  refuse(401, "the signature is not that of any sandbox");
+    return matches_secret(exchange.parameter("signature"),
+                          "v1_" + digest.substr(0, digest.find('=')));
+  });
+  if (!instance || user.find(':') != std::string::npos)
+    refuse(401, "the signature is not that of any sandbox");
+  if (!expiry.empty() &&
+      parse_number<int64_t>(expiry).value_or(0) < wall_clock_now() / 1'000'000'000)
+    refuse(401, "the signature has expired");
+  return instance;
 }
 
 }  // namespace cordon::serve

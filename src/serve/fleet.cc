@@ -37,9 +37,9 @@ std::shared_ptr<const InstanceRecord> Instance::record() const {
   return record_;
 }
 
-Fleet::Fleet(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
-             workspace::Notify notify)
-    : settings_(settings), fork_server_(fork_server), notify_(std::move(notify)) {
+Fleet::Fleet(const protocol::ServiceSettings& settings, const Keys& keys,
+             const client::ForkServer& fork_server, workspace::Notify notify)
+    : settings_(settings), keys_(keys), fork_server_(fork_server), notify_(std::move(notify)) {
   const std::string path = join(join(fork_server.state().path(), "servers"), settings.name);
   make_directories(path, S_IRWXU);
   directory_ = open_file(kCurrentDirectory, path, kOpenDirectory);
@@ -60,9 +60,8 @@ Fleet::Fleet(const protocol::ServiceSettings& settings, const client::ForkServer
 void Fleet::adopt(InstanceRecord record) {
   const std::optional<state::SandboxDirectory> directory = fork_server_.directory(record.id);
   if (!directory) return remove_file(directory_, record.id);
-  const auto known = std::ranges::find(settings_.templates, record.template_name,
-                                       &protocol::ServiceSettings::Template::name);
-  const bool is_current = known != settings_.templates.end() && known->digest == record.digest;
+  const std::optional<Caller::Template> known = find_template(record);
+  const bool is_current = known && known->digest == record.digest;
   const bool has_processes = record.state == State::running || record.state == State::frozen;
   const std::unique_ptr<client::LiveSandbox> live =
       client::LiveSandbox::reach(*directory, {.accepts_any_release = true});
@@ -86,7 +85,7 @@ void Fleet::adopt(InstanceRecord record) {
   store(*instance, std::move(record));
 }
 
-Fleet::Slot Fleet::take_slot() {
+Fleet::Slot Fleet::take_slot(const Caller& /*caller*/) {
   const uint64_t taken = ++slots_;
   Slot slot(this, [this](void* /*self*/) { --slots_; });
   if (taken > settings_.max_sandboxes)
@@ -95,17 +94,15 @@ Fleet::Slot Fleet::take_slot() {
   return slot;
 }
 
-std::shared_ptr<Instance> Fleet::find(const std::string& id) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = instances_.find(id);
-  if (found == instances_.end()) return nullptr;
-  return found->second.instance->record()->state == State::snapshot ? nullptr
-                                                                    : found->second.instance;
+std::shared_ptr<Instance> Fleet::find(const Caller& caller, const std::string& id) const {
+  std::shared_ptr<Instance> instance = find_without_key(id);
+  return instance && caller.owns(*instance->record()) ? instance : nullptr;
 }
 
-std::shared_ptr<Instance> Fleet::find_snapshot(const std::string& id_or_label) const {
+std::shared_ptr<Instance> Fleet::find_snapshot(const Caller& caller,
+                                               const std::string& id_or_label) const {
   std::shared_ptr<Instance> newest;
-  for (const std::shared_ptr<Instance>& instance : all()) {
+  for (const std::shared_ptr<Instance>& instance : all(caller)) {
     const auto record = instance->record();
     if (record->state == State::snapshot && !id_or_label.empty() &&
         (record->id == id_or_label || record->label == id_or_label))
@@ -114,21 +111,58 @@ std::shared_ptr<Instance> Fleet::find_snapshot(const std::string& id_or_label) c
   return newest;
 }
 
-Instances Fleet::all() const {
-  Instances all;
-  const std::lock_guard lock(mutex_);
-  all.reserve(instances_.size());
-  for (const auto& [id, entry] : instances_) all.push_back(entry.instance);
+Instances Fleet::all(const Caller& caller) const {
+  Instances all = of_all_keys();
+  std::erase_if(all, [&](const auto& instance) { return !caller.owns(*instance->record()); });
   std::ranges::sort(all, {}, [](const auto& instance) { return instance->record()->created_at; });
   return all;
 }
 
-const protocol::ServiceSettings::Template& Fleet::template_of(const InstanceRecord& record) const {
-  std::vector<std::string> names;
-  for (const protocol::ServiceSettings::Template& each : settings_.templates) {
-    if (each.name == record.template_name) return each;
-    names.push_back(each.name);
+std::shared_ptr<Instance> Fleet::find_without_key(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = instances_.find(id);
+  if (found == instances_.end()) return nullptr;
+  const auto record = found->second.instance->record();
+  return record->state == State::snapshot || !keys_.named(record->owner) ? nullptr
+                                                                         : found->second.instance;
+}
+
+std::shared_ptr<Instance> Fleet::find_by_proof(
+    const std::function<bool(const InstanceRecord&)>& is_proven) const {
+  for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
+    if (const auto record = instance->record(); is_proven(*record))
+      return find_without_key(record->id);
   }
+  return nullptr;
+}
+
+Instances Fleet::of_all_keys() const {
+  Instances all;
+  const std::lock_guard lock(mutex_);
+  all.reserve(instances_.size());
+  for (const auto& [id, entry] : instances_) all.push_back(entry.instance);
+  return all;
+}
+
+Caller Fleet::owner_of(const InstanceRecord& record) const {
+  std::optional<Caller> owner = keys_.named(record.owner);
+  if (!owner) refuse(401, "the key has been revoked");
+  return std::move(*owner);
+}
+
+std::optional<Caller::Template> Fleet::find_template(const InstanceRecord& record) const {
+  const std::optional<Caller> owner = keys_.named(record.owner);
+  if (!owner) return std::nullopt;
+  const auto found =
+      std::ranges::find(owner->templates(), record.template_name, &Caller::Template::name);
+  return found == owner->templates().end() ? std::nullopt : std::optional(*found);
+}
+
+Caller::Template Fleet::template_of(const InstanceRecord& record) const {
+  if (std::optional<Caller::Template> found = find_template(record)) return std::move(*found);
+  const Caller owner = owner_of(record);
+  std::vector<std::string> names;
+  for (const Caller::Template& each : owner.templates()) names.push_back(each.name);
   refuse(404,
          "there is no template or snapshot '{}'; the server has {}, and its --template adds more",
          record.template_name, join_strings(names, ", "));
@@ -136,9 +170,8 @@ const protocol::ServiceSettings::Template& Fleet::template_of(const InstanceReco
 
 // The policy's --timeout counts from the sandbox's creation.
 int64_t Fleet::policy_deadline(const InstanceRecord& record) const {
-  const auto kind = std::ranges::find(settings_.templates, record.template_name,
-                                      &protocol::ServiceSettings::Template::name);
-  if (kind == settings_.templates.end() || kind->milliseconds == 0) return INT64_MAX;
+  const std::optional<Caller::Template> kind = find_template(record);
+  if (!kind || kind->milliseconds == 0) return INT64_MAX;
   return record.created_at + static_cast<int64_t>(kind->milliseconds) * kMillisecond;
 }
 
@@ -173,7 +206,7 @@ void Fleet::store(Instance& instance, InstanceRecord record) {
 
 // The client's own network rules are applied here, before any command can start.
 void Fleet::start(InstanceRecord& record) {
-  const protocol::ServiceSettings::Template& kind = template_of(record);
+  const Caller::Template kind = template_of(record);
   const control_request::Narrow narrowing = narrowing_for(record.egress);
   const auto age =
       static_cast<uint64_t>(std::max<int64_t>(wall_clock_now() - record.created_at, 0));
@@ -206,15 +239,15 @@ void Fleet::copy_files(Instance& source, const std::string& id) {
 // after a restart.
 std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, Seconds timeout) {
   const bool is_snapshot = record.state == State::snapshot;
-  record.id = (is_snapshot ? "s" : "i") + random_hex(10);
   record.token = random_hex(32);
+  record.id = id_for_token(record.token, is_snapshot);
   record.created_at = wall_clock_now();
   record.expires_at = is_snapshot ? 0 : end_after(record, timeout);
   record.digest = "";
   record.started = {.run = {record.id},
                     .stored = source != nullptr ? source->record()->started.stored : 0};
   narrowing_for(record.egress);
-  Entry entry{std::make_shared<Instance>(), take_slot()};
+  Entry entry{std::make_shared<Instance>(), take_slot(owner_of(record))};
   std::shared_ptr<Instance> instance = entry.instance;
   try {
     store(*instance, record);
@@ -237,8 +270,10 @@ std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, 
   return instance;
 }
 
-std::shared_ptr<Instance> Fleet::create(InstanceRecord record, Seconds timeout) {
-  const std::shared_ptr<Instance> source = find_snapshot(record.requested_template);
+std::shared_ptr<Instance> Fleet::create(const Caller& caller, InstanceRecord record,
+                                        Seconds timeout) {
+  record.owner = caller.name();
+  const std::shared_ptr<Instance> source = find_snapshot(caller, record.requested_template);
   record.template_name = source ? source->record()->template_name : record.requested_template;
   return admit(std::move(record), source.get(), timeout);
 }
@@ -257,7 +292,8 @@ std::shared_ptr<Instance> Fleet::snapshot(Instance& source, const std::string& l
   return admit({.state = State::snapshot,
                 .template_name = from->template_name,
                 .source = from->id,
-                .label = label},
+                .label = label,
+                .owner = from->owner},
                &source, std::nullopt);
 }
 
@@ -389,7 +425,7 @@ void Fleet::sweep() {
   std::erase_if(expiring_, [](const auto& entry) {
     return entry.second.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
-  for (const std::shared_ptr<Instance>& instance : all()) {
+  for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
     const auto record = instance->record();
     if (expiring_.contains(record->id) || !is_due(*record)) continue;
     expiring_[record->id] = std::async(std::launch::async, [this, instance] { expire(*instance); });

@@ -9,6 +9,7 @@
 #include "serve/guards.h"
 #include "serve/instance_record.h"
 #include "serve/kernels.h"
+#include "serve/keys.h"
 
 namespace cordon::serve {
 
@@ -44,19 +45,28 @@ class Fleet {
   using Slot = std::shared_ptr<void>;
 
   // Throws if another server with the same name is running.
-  Fleet(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
-        workspace::Notify notify);
+  Fleet(const protocol::ServiceSettings& settings, const Keys& keys,
+        const client::ForkServer& fork_server, workspace::Notify notify);
 
-  Slot take_slot();
-  // Both return null if there is no match.
-  [[nodiscard]] std::shared_ptr<Instance> find(const std::string& id) const;
-  [[nodiscard]] std::shared_ptr<Instance> find_snapshot(const std::string& id_or_label) const;
-  // Returns sandboxes and snapshots, oldest first.
-  [[nodiscard]] Instances all() const;
+  Slot take_slot(const Caller& caller);
+  // Both return null unless the caller owns a match.
+  [[nodiscard]] std::shared_ptr<Instance> find(const Caller& caller, const std::string& id) const;
+  [[nodiscard]] std::shared_ptr<Instance> find_snapshot(const Caller& caller,
+                                                        const std::string& id_or_label) const;
+  // Returns the caller's sandboxes and snapshots, oldest first.
+  [[nodiscard]] Instances all(const Caller& caller) const;
+
+  // These two are for requests that show a sandbox's token or signature in place of a key. They
+  // return null if there is no match, or if its owner's key has been revoked.
+  [[nodiscard]] std::shared_ptr<Instance> find_without_key(const std::string& id) const;
+  [[nodiscard]] std::shared_ptr<Instance> find_by_proof(
+      const std::function<bool(const InstanceRecord&)>& is_proven) const;
+  // Throws 401 if the key has been revoked.
+  [[nodiscard]] Caller owner_of(const InstanceRecord& record) const;
   [[nodiscard]] uint64_t created() const { return created_; }
 
   // `record` has the fields that the client chose.
-  std::shared_ptr<Instance> create(InstanceRecord record, Seconds timeout);
+  std::shared_ptr<Instance> create(const Caller& caller, InstanceRecord record, Seconds timeout);
   std::shared_ptr<Instance> fork(Instance& source, Seconds timeout);
   std::shared_ptr<Instance> snapshot(Instance& source, const std::string& label);
   // A sandbox's staged changes, if any, are kept for the user. A snapshot is removed entirely.
@@ -81,8 +91,9 @@ class Fleet {
   };
 
   void adopt(InstanceRecord record);
-  [[nodiscard]] const protocol::ServiceSettings::Template& template_of(
-      const InstanceRecord& record) const;
+  [[nodiscard]] Instances of_all_keys() const;
+  [[nodiscard]] std::optional<Caller::Template> find_template(const InstanceRecord& record) const;
+  [[nodiscard]] Caller::Template template_of(const InstanceRecord& record) const;
   [[nodiscard]] int64_t end_after(const InstanceRecord& record, Seconds timeout) const;
   [[nodiscard]] bool is_live(const InstanceRecord& record) const;
   [[nodiscard]] std::unique_ptr<client::LiveSandbox> reach(const InstanceRecord& record) const;
@@ -97,6 +108,7 @@ class Fleet {
   void store(Instance& instance, InstanceRecord record);
 
   const protocol::ServiceSettings& settings_;
+  const Keys& keys_;
   const client::ForkServer& fork_server_;
   workspace::Notify notify_;
   Fd directory_;

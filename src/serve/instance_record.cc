@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "base/path.h"
 #include "plan/host/caller.h"
 #include "serve/exchange.h"
@@ -22,6 +23,10 @@ std::string pattern_for(const std::string& entry) {
 }
 
 }  // namespace
+
+std::string id_for_token(const std::string& token, bool is_snapshot) {
+  return (is_snapshot ? "s" : "i") + sha256_hex("id:" + token).substr(0, 20);
+}
 
 control_request::Narrow narrowing_for(const InstanceRecord::Egress& egress) {
   constexpr size_t kMaxEntries = 1000;

@@ -40,7 +40,12 @@ struct InstanceRecord {
   protocol::Started started;
   std::string source;  // `source` and `label` are set only for a snapshot
   std::string label;
+  std::string owner;  // the name of the key that created it
 };
+
+// An id is derived from its token, so that a token can be checked after its sandbox has gone. A
+// wrong token then gets the same reply whether or not the sandbox exists.
+std::string id_for_token(const std::string& token, bool is_snapshot = false);
 
 // Throws 400 for rules that cannot be enforced.
 control_request::Narrow narrowing_for(const InstanceRecord::Egress& egress);

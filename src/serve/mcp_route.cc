@@ -22,41 +22,44 @@ bool is_initialize_request(std::string_view body) {
 
 }  // namespace
 
-std::shared_ptr<McpSessions::Entry> McpSessions::find(const std::string& id, bool removes) {
+std::shared_ptr<McpSessions::Entry> McpSessions::find(const Caller& caller, const std::string& id,
+                                                      bool removes) {
   if (id.empty()) refuse(400, "a request needs the Mcp-Session-Id that initialize gave");
   const std::lock_guard lock(mutex_);
   const auto found = sessions_.find(id);
-  if (found == sessions_.end()) refuse(404, "there is no such session; initialize a new one");
+  if (found == sessions_.end() || !caller.owns(*found->second))
+    refuse(404, "there is no such session; initialize a new one");
   std::shared_ptr<Entry> entry = found->second;
   if (removes) sessions_.erase(found);
   entry->used = Clock::now();
   return entry;
 }
 
-void McpSessions::answer(Exchange& exchange) {
+void McpSessions::answer(Exchange& exchange, const Caller& caller) {
   const std::string version = exchange.header("mcp-protocol-version");
   if (!version.empty() && !mcp::is_mcp_version(version))
     refuse(400, "the protocol version {} is not supported", version);
-  if (exchange.method() == "POST") return post(exchange);
+  if (exchange.method() == "POST") return post(exchange, caller);
   if (exchange.method() != "DELETE") {
     exchange.add_header("Allow", "POST, DELETE");
     refuse(405, "this server sends nothing unasked");
   }
-  close(*find(exchange.header(kSessionHeader), true));
+  close(*find(caller, exchange.header(kSessionHeader), true));
   exchange.reply(204);
 }
 
 // Streams cannot be resumed, so a disconnect cancels the client's call.
-void McpSessions::post(Exchange& exchange) {
+void McpSessions::post(Exchange& exchange, const Caller& caller) {
   const std::string body = exchange.read_body();
   std::string id = exchange.header(kSessionHeader);
   if (id.empty() && is_initialize_request(body)) {
-    auto entry = std::make_shared<Entry>(fork_server_, "m" + random_hex(10), fleet_.take_slot());
+    auto entry = std::make_shared<Entry>(fork_server_, "m" + random_hex(10), caller,
+                                         fleet_.take_slot(caller));
     exchange.add_header(kSessionHeader, id = random_hex(16));
     const std::lock_guard lock(mutex_);
     sessions_[id] = std::move(entry);
   }
-  const std::shared_ptr<Entry> entry = find(id, false);
+  const std::shared_ptr<Entry> entry = find(caller, id, false);
   const mcp::McpSession::Response response = entry->session.accept(body);
   if (!response.reply.is_null())
     return exchange.reply(response.reply["id"].is_null() ? 400 : 200, response.reply);
@@ -109,9 +112,10 @@ void McpSessions::close_all() {
   if (closing_.valid()) closing_.wait();
 }
 
-size_t McpSessions::count() {
+size_t McpSessions::count(const Caller& caller) {
   const std::lock_guard lock(mutex_);
-  return sessions_.size();
+  return std::ranges::count_if(sessions_,
+                               [&](const auto& each) { return caller.owns(*each.second); });
 }
 
 }  // namespace cordon::serve

@@ -1,12 +1,13 @@
 #include "serve/record_encoding.h"
 
 #include "base/record.h"
+#include "serve/caller.h"
 
 namespace cordon::serve {
 namespace {
 
 struct StoredInstanceRecord {
-  static constexpr uint8_t kVersion = 1;
+  static constexpr uint8_t kVersion = 2;
   struct Pair {
     std::string name;
     std::string value;
@@ -49,11 +50,12 @@ struct StoredInstanceRecord {
   Run run;
   std::string source;
   std::string label;
+  AddedIn<2, std::string> owner;
   static auto fields(auto& self) {
     return std::tie(self.id, self.token, self.state, self.at_timeout, self.auto_resumes,
                     self.template_name, self.requested_template, self.digest, self.created_at,
                     self.expires_at, self.metadata, self.variables, self.has_internet, self.allow,
-                    self.deny, self.run, self.source, self.label);
+                    self.deny, self.run, self.source, self.label, self.owner);
   }
 };
 
@@ -89,7 +91,8 @@ std::string encode_instance_record(const InstanceRecord& record) {
        started.workdir, started.has_fixed_workdir, started.home, started.user, started.memory,
        started.cpus, started.stored},
       record.source,
-      record.label});
+      record.label,
+      {record.owner}});
 }
 
 InstanceRecord decode_instance_record(std::string_view bytes) {
@@ -119,7 +122,8 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
            run.cpus,
            run.stored},
           stored.source,
-          stored.label};
+          stored.label,
+          stored.owner.value.value_or(kDefaultKeyName)};
 }
 
 }  // namespace cordon::serve

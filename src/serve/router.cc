@@ -67,20 +67,20 @@ void Router::route(Exchange& exchange, const std::function<void()>& on_authentic
     return route_instance(exchange, *instance);
   }
   if (exchange.is("GET", "/health")) return exchange.reply(200, Fields{{"status", "ok"}});
-  check_key(exchange, settings_.key);
+  const Caller caller = keys_.authenticate(exchange);
   on_authenticated();
   rate_.spend(settings_.max_rate);
-  if (exchange.path() == "/mcp") return mcp_.answer(exchange);
+  if (exchange.path() == "/mcp") return mcp_.answer(exchange, caller);
   if (exchange.is("GET", "/metrics"))
-    return exchange.reply(200, "text/plain; version=0.0.4", metrics());
-  if (!route_control(exchange, fleet_))
+    return exchange.reply(200, "text/plain; version=0.0.4", metrics(caller));
+  if (!route_control(exchange, fleet_, caller))
     refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
 std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange) {
   const std::string id = exchange.header("e2b-sandbox-id");
   if (id.empty()) return find_signer(exchange, fleet_);
-  std::shared_ptr<Instance> instance = fleet_.find(id);
+  std::shared_ptr<Instance> instance = fleet_.find_without_key(id);
   if (!instance) refuse(502, "the sandbox {} was not found", id);
   std::string token = exchange.header("x-access-token");
   if (token.empty()) token = exchange.header("e2b-traffic-access-token");
@@ -108,10 +108,10 @@ void Router::route_instance(Exchange& exchange, Instance& instance) {
     refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
-std::string Router::metrics() {
+std::string Router::metrics(const Caller& caller) {
   using State = InstanceRecord::State;
   std::map<State, size_t> counts;
-  for (const std::shared_ptr<Instance>& instance : fleet_.all())
+  for (const std::shared_ptr<Instance>& instance : fleet_.all(caller))
     ++counts[instance->record()->state];
   std::string text;
   const auto add = [&](std::string_view name, std::string_view help, const auto& values) {
@@ -125,7 +125,7 @@ std::string Router::metrics() {
       Values{{R"({state="running"})", counts[State::running]},
              {R"({state="paused"})", counts[State::frozen] + counts[State::stopped]},
              {R"({state="snapshot"})", counts[State::snapshot]},
-             {R"({state="mcp"})", mcp_.count()}});
+             {R"({state="mcp"})", mcp_.count(caller)}});
   add("sandboxes_limit", "The most that it may hold.", Values{{"", settings_.max_sandboxes}});
   add("sandboxes_created_total", "Sandboxes that clients have created.",
       Values{{"", fleet_.created()}});

@@ -11,7 +11,8 @@ class Router : public Handler {
   Router(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
          const workspace::Notify& notify)
       : settings_(settings),
-        fleet_(settings, fork_server, notify),
+        keys_(settings),
+        fleet_(settings, keys_, fork_server, notify),
         mcp_(fork_server, fleet_, notify) {}
 
   void answer(Exchange& exchange, const std::function<void()>& on_authenticated) override;
@@ -23,9 +24,10 @@ class Router : public Handler {
   void route(Exchange& exchange, const std::function<void()>& on_authenticated);
   std::shared_ptr<Instance> authenticate_instance(Exchange& exchange);
   void route_instance(Exchange& exchange, Instance& instance);
-  std::string metrics();
+  std::string metrics(const Caller& caller);
 
   const protocol::ServiceSettings& settings_;
+  Keys keys_;
   Fleet fleet_;
   McpSessions mcp_;
   Rate rate_;

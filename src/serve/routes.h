@@ -6,8 +6,8 @@
 
 namespace cordon::serve {
 
-// The routes that require the server's key.
-bool route_control(Exchange& exchange, Fleet& fleet);
+// The routes that require a key.
+bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller);
 
 // A request that was authenticated with a sandbox's token, and the routes that take one.
 struct RequestContext {

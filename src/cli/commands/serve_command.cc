@@ -1,4 +1,4 @@
-// The commands that offer sandboxes to an agent.
+// `cordon serve`: loads the policies, starts the fork server, and becomes the HTTP server.
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,15 +9,13 @@
 #include "cli/commands.h"
 #include "cli/listen.h"
 #include "cli/output.h"
+#include "cli/preflight.h"
 #include "cli/run_options.h"
-#include "mcp/session.h"
 #include "ops/fork_server_process.h"
-#include "ops/sandbox.h"
 #include "plan/host/facts.h"
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "protocol/service.h"
-#include "runtime/select.h"
 #include "sys/helper.h"
 #include "sys/socket.h"
 
@@ -25,15 +23,6 @@ namespace cordon::cli {
 namespace {
 
 constexpr const char* kKeyVariable = "CORDON_API_KEY";
-
-// Rejects an unusable policy at start-up, rather than at the agent's first call.
-void preflight(runtime::RunRequest& request) {
-  const plan::Plan plan = runtime::explain_sandbox(request);
-  for (const std::string& notice : plan.notices) print_notice(notice);
-  runtime::confirm_expense(plan, request);
-  request.confirm = [](const std::string&) { return true; };
-  request.progress = nullptr;
-}
 
 uint64_t parse_count(const std::string& text) {
   const std::optional<uint32_t> count = parse_number<uint32_t>(text);
@@ -51,6 +40,11 @@ std::string digest_of(const runtime::RunRequest& request) {
   for (const std::string& path : policy.files)
     all.push_back(try_read_file(kCurrentDirectory, path).value_or(""));
   return sha256_hex(encoded(all));
+}
+
+protocol::ServiceSettings::Template describe_template(const std::string& name, const std::string& source, const runtime::RunRequest& request) {
+  const auto timeout = request.policy.limits.timeout.value_or(std::chrono::milliseconds(0));
+  return {name, source, digest_of(request), static_cast<uint64_t>(timeout.count())};
 }
 
 class Service {
@@ -135,13 +129,11 @@ class Service {
 
   ops::Policies load_policies() {
     ops::Policies policies = {{"", load("")}};
+    settings_.policy = describe_template("", "", policies.at(""));
     for (const char* name : {"base", "code-interpreter-v1"}) templates_.try_emplace(name);
     for (const auto& [name, source] : templates_) {
       if (!policies.contains(source)) policies.emplace(source, load(source));
-      const runtime::RunRequest& request = policies.at(source);
-      const auto timeout = request.policy.limits.timeout.value_or(std::chrono::milliseconds(0));
-      settings_.templates.push_back(
-          {name, source, digest_of(request), static_cast<uint64_t>(timeout.count())});
+      settings_.templates.push_back(describe_template(name, source, policies.at(source)));
     }
     return policies;
   }
@@ -167,38 +159,6 @@ class Service {
 };
 
 }  // namespace
-
-int mcp_command(const Arguments& arguments) {
-  RunOptions options;
-  Parser parser(
-      "mcp [OPTIONS]",
-      "Serves the Model Context Protocol on standard input and output: tools that run commands\n"
-      "and edit files in one sandbox. Give your MCP client this command to start.",
-      "mcp --allow @npm");
-  options.add_choice_of_sandbox(parser);
-  options.add_policy(parser);
-  add_confirmation_and_progress(parser, options.request);
-  parser.parse(arguments, 0);
-  runtime::RunRequest& request = options.load();
-  preflight(request);
-  if (request.name && (request.separate || request.discarded))
-    fail("give --name, or else --new or --rm");
-  const plan::Place& place = request.place.value();
-  const client::ForkServer fork_server(ops::start_fork_server({{"", request}}, print_notice),
-                                       place.state_directory.path);
-
-  using enum fork_request::End::Removes;
-  const auto removes = request.separate ? if_empty : never;
-  mcp::McpSession session(fork_server, "", request.discarded ? always : removes);
-  const std::optional<std::string> name = mcp::serve_mcp_on_stdio(session);
-  const std::optional<state::SandboxDirectory> directory =
-      name ? fork_server.directory(*name) : std::nullopt;
-  if (directory && directory->status().changes > 0)
-    print_notice(fmt::format("{} staged; see `cordon diff {}`",
-                             count_of(directory->status().changes, "change"),
-                             directory->name().text()));
-  return 0;
-}
 
 int serve_command(const Arguments& arguments) {
   Parser parser(
