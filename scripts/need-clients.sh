@@ -7,15 +7,20 @@ umask 022
 clients=$(cd "$(dirname "$0")/.." && pwd)/build/clients
 readonly clients
 readonly packages=(e2b@2.52.0 @e2b/code-interpreter@2.8.0 @modelcontextprotocol/sdk@1.32.3
-  @modelcontextprotocol/conformance@0.1.16 vite@8.4.6 pnpm@10.34.11 yarn@1.22.22)
+  @modelcontextprotocol/client@2.6.0 @modelcontextprotocol/conformance@0.1.16
+  @openai/agents@0.18.0 @openai/agents-extensions@0.18.0 @mastra/core@1.85.0 @mastra/e2b@0.8.0
+  vite@8.4.6 pnpm@10.34.11 yarn@1.22.22)
 
-if [[ $(cat "$clients/installed" 2>/dev/null) != "${packages[*]}" ]]; then
+# Work trees may share the directory, so it is changed in place, and by one script at a time.
+mkdir -p "$clients"
+exec {lock}<"$clients"
+flock "$lock"
+
+if [[ $(cat "$clients/npm-packages" 2>/dev/null) != "${packages[*]}" ]]; then
   echo "need-clients: installing ${packages[*]}" >&2
-  rm -rf "$clients"
-  mkdir -p "$clients"
-  npm install --prefix "$clients" --ignore-scripts --no-audit --no-fund --no-update-notifier \
-    --loglevel error "${packages[@]}"
-  echo "${packages[*]}" >"$clients/installed"
+  npm install --prefix "$(realpath "$clients")" --ignore-scripts --no-audit --no-fund \
+    --no-update-notifier --loglevel error "${packages[@]}"
+  echo "${packages[*]}" >"$clients/npm-packages"
 fi
 
 # The tests of merges also run on the newest git, for reftable.
