@@ -259,6 +259,12 @@ std::vector<protocol::PublishedPort> LiveSandbox::published() {
   return await<reply::Ports>().list;
 }
 
+Fd LiveSandbox::connect(uint16_t port) {
+  send_request(control_request::Connect{port});
+  await<reply::Done>();
+  return channel_.take_descriptor();
+}
+
 void LiveSandbox::decide(const control_request::Decide& decision) {
   send_request(decision);
   await<reply::Done>();

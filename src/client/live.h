@@ -91,6 +91,8 @@ class LiveSandbox {
   // `port` is written as for --publish.
   protocol::PublishedPort publish(const std::string& port);
   std::vector<protocol::PublishedPort> published();
+  // Returns a connection to that port inside, which reads EOF at once if nothing listens there.
+  Fd connect(uint16_t port);
   void decide(const control_request::Decide& decision);
   void narrow(const control_request::Narrow& narrowing);
   // Returns once the guest has sent the signals.

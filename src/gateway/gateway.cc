@@ -83,6 +83,9 @@ void Gateway::start() {
     max_connections_ -= std::min<size_t>(max_connections_, 1);
     spawn_vital(accept_published(std::move(listener), port));
   };
+  services_.supervisor.on_inbound = [this](Fd client, uint16_t port) {
+    admit(std::move(client), [&](Connection& each) { return serve_published(each, port); });
+  };
   spawn(receive_tunnels(), [](const std::exception_ptr& thrown) { exit_if_failed(thrown); });
   spawn_vital(services_.dialer.receive_answers());
   spawn_vital(services_.supervisor.listen());

@@ -36,6 +36,8 @@ void SupervisorConnection::receive() {
     if (answer.ticket == protocol::GatewayAnswer::kNewRules) take_rules(answer);
     if (answer.ticket == protocol::GatewayAnswer::kListener && packet->descriptor)
       on_listener(std::move(packet->descriptor), answer.port);
+    if (answer.ticket == protocol::GatewayAnswer::kInbound && packet->descriptor)
+      on_inbound(std::move(packet->descriptor), answer.port);
     if (answer.ticket == protocol::GatewayAnswer::kPong) last_pong_ = answer.ping;
     std::erase_if(questions_, [&](const auto& entry) {
       if (entry.second->ticket == answer.ticket) entry.second->answer = answer;

@@ -44,6 +44,8 @@ class SupervisorConnection {
 
   // Takes the listener of a port that was published after the start.
   std::function<void(Fd listener, uint16_t port)> on_listener;
+  // Takes one connection to a port inside, which a client of the supervisor has asked for.
+  std::function<void(Fd client, uint16_t port)> on_inbound;
 
  private:
   struct PendingQuestion {

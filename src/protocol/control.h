@@ -167,6 +167,13 @@ struct ShowPorts {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+// Connects to a port inside, under the rules of --publish. The reply is a Done with the socket,
+// which reads EOF at once if nothing listens on that port.
+struct Connect {
+  uint16_t port = 0;
+  static auto fields(auto& self) { return std::tie(self.port); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
@@ -175,7 +182,7 @@ using ControlRequest =
                  control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
                  control_request::Tie, control_request::Hold, control_request::Pause,
                  control_request::Announce, control_request::ShowPlaces, control_request::Publish,
-                 control_request::ShowPorts, control_request::Attach>;
+                 control_request::ShowPorts, control_request::Attach, control_request::Connect>;
 
 namespace reply {
 

@@ -123,6 +123,7 @@ struct GatewayAnswer {
   static constexpr uint32_t kCut = UINT32_MAX - 3;     // stop waiting for uploads to drain
   static constexpr uint32_t kPong = UINT32_MAX - 4;
   static constexpr uint32_t kListener = UINT32_MAX - 5;  // comes with a listening socket
+  static constexpr uint32_t kInbound = UINT32_MAX - 6;   // comes with a connected socket
 
   uint32_t ticket = 0;
   std::string refusal;  // empty if the connection is approved
@@ -132,7 +133,7 @@ struct GatewayAnswer {
   uint64_t piece_offset = 0;
   uint64_t whole_size = 0;
   uint32_t ping = 0;  // the ticket of the ping that a kPong answers
-  uint16_t port = 0;  // where inside the clients of a kListener go
+  uint16_t port = 0;  // the port inside that a kListener or kInbound leads to
   static auto fields(auto& self) {
     return std::tie(self.ticket, self.refusal, self.piece, self.piece_offset, self.whole_size,
                     self.ping, self.port);

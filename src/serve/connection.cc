@@ -48,29 +48,34 @@ ClientConnection::ClientConnection(Fd socket, SSL_CTX* tls) : socket_(std::move(
   SSL_set_accept_state(tls_.get());
 }
 
-void ClientConnection::await(int result, short default_events, Clock::time_point deadline) {
-  short events = default_events;
+void ClientConnection::note_blocked(int result, short default_events) {
+  awaited_ = default_events;
   if (tls_) {
     const int ssl_error = SSL_get_error(tls_.get(), result);
     ERR_clear_error();
     if (ssl_error != SSL_ERROR_WANT_READ && ssl_error != SSL_ERROR_WANT_WRITE) throw Hangup();
-    events = ssl_error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
+    awaited_ = ssl_error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
   } else if (result == 0 || (errno != EAGAIN && errno != EINTR)) {
     throw Hangup();
   }
+}
+
+void ClientConnection::await(Clock::time_point deadline) const {
   Poller poller;
-  poller.watch(socket_, events, [] {});
+  poller.watch(socket_, awaited_, [] {});
   if (!poller.wait(deadline) || Clock::now() > deadline) throw Hangup();
 }
 
-void ClientConnection::fill(Clock::time_point deadline) {
+bool ClientConnection::try_fill() {
   std::array<char, kMaxStep> bytes;  // NOLINT(*-member-init)
-  for (;;) {
-    const int count = tls_ ? SSL_read(tls_.get(), bytes.data(), bytes.size())
-                           : static_cast<int>(read(socket_.get(), bytes.data(), bytes.size()));
-    if (count > 0) return static_cast<void>(unread.append(bytes.data(), count));
-    await(count, POLLIN, deadline);
-  }
+  const int count = tls_ ? SSL_read(tls_.get(), bytes.data(), bytes.size())
+                         : static_cast<int>(read(socket_.get(), bytes.data(), bytes.size()));
+  count > 0 ? static_cast<void>(unread.append(bytes.data(), count)) : note_blocked(count, POLLIN);
+  return count > 0;
+}
+
+void ClientConnection::fill(Clock::time_point deadline) {
+  while (!try_fill()) await(deadline);
 }
 
 void ClientConnection::write(std::string_view bytes) {
@@ -81,7 +86,8 @@ void ClientConnection::write(std::string_view bytes) {
     if (count > 0) {
       bytes.remove_prefix(count);
     } else {
-      await(count, POLLOUT, Clock::now() + kClientTimeout);
+      note_blocked(count, POLLOUT);
+      await(Clock::now() + kClientTimeout);
     }
   }
 }

@@ -28,8 +28,10 @@ class ClientConnection {
 
   // Bytes received but not yet consumed.
   std::string unread;
-  // These three throw Hangup.
+  // These four throw Hangup.
   void fill(Clock::time_point deadline);
+  // Does not wait. Returns whether any bytes had arrived.
+  bool try_fill();
   void write(std::string_view bytes);
   void check_connected() const;
 
@@ -40,12 +42,14 @@ class ClientConnection {
   void abort() const;
 
  private:
-  // After a read or write returned `result`, waits until it can be retried. Without TLS, waits for
-  // `default_events`.
-  void await(int result, short default_events, Clock::time_point deadline);
+  // After a read or write returned `result`, notes what to wait for before it is retried. Without
+  // TLS, that is `default_events`. Throws Hangup if no retry can help.
+  void note_blocked(int result, short default_events);
+  void await(Clock::time_point deadline) const;
 
   Fd socket_;
   gateway::Owned<SSL> tls_;
+  short awaited_ = 0;
 };
 
 }  // namespace cordon::serve

@@ -204,6 +204,12 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
       [&](const control_request::Publish& publish) {
         answer(reply::Ports{{network_.publish(publish.port)}});
       },
+      [&](control_request::Connect connect) {
+        std::vector<Fd> passed;
+        passed.push_back(network_.connect_inside(connect.port));
+        client.channel->send(protocol::as_message(protocol::Reply(reply::Done())),
+                             std::move(passed));
+      },
       [&](const control_request::Allow& allow) {
         answer(reply::Done{.remarks = network_.allow(allow.rule)});
       },

@@ -45,6 +45,10 @@ void send_rules(FdRef gateway, std::string_view rules) {
   }
 }
 
+policy::Assignment on_any_host_port(uint16_t port) {
+  return policy::assignment_of("publish", fmt::format("auto:{}", port));
+}
+
 }  // namespace
 
 Network::Network(const policy::Policy& policy, const plan::Place& place, const plan::Plan& plan,
@@ -90,11 +94,34 @@ void Network::hand_to_gateway(PortListeners listeners) {
   published_.push_back(std::move(listeners.published));
 }
 
-protocol::PublishedPort Network::publish(const std::string& port) {
-  policy::Assignment asked = policy::assignment_of("publish", port);
-  const policy::Publication publication = rules_.check_publication(asked, *plan_, setup_.access);
+policy::Publication Network::check_inbound(const policy::Assignment& port) const {
+  const policy::Publication publication = rules_.check_publication(port, *plan_, setup_.access);
   if (incidents_.gateway_failure)
     fail("the gateway died ({}), so the network stays closed", *incidents_.gateway_failure);
+  return publication;
+}
+
+Fd Network::connect_inside(uint16_t port) {
+  policy::Assignment asked = policy::assignment_of("publish", std::to_string(port));
+  if (!rules_.ceiling().admits(asked)) asked = on_any_host_port(port);
+  const policy::Publication publication = check_inbound(asked);
+  if (gateway_program_.empty()) {
+    find_programs();
+    send_rules_to_guest(true);
+    guest_->flush();
+  }
+  start_gateway();
+  auto [own_end, gateways_end] = make_socket_pair();
+  const protocol::GatewayAnswer inbound{.ticket = protocol::GatewayAnswer::kInbound,
+                                        .port = publication.port};
+  if (const int error = reports_ ? send_packet(reports_, encoded(inbound), gateways_end) : EPIPE)
+    fail("the gateway takes no connection just now ({}); try again", describe_errno(error));
+  return std::move(own_end);
+}
+
+protocol::PublishedPort Network::publish(const std::string& port) {
+  policy::Assignment asked = policy::assignment_of("publish", port);
+  const policy::Publication publication = check_inbound(asked);
   const bool is_bare = port.find(':') == std::string::npos;
   for (const protocol::PublishedPort& each : published_) {
     const bool fits =
@@ -107,7 +134,7 @@ protocol::PublishedPort Network::publish(const std::string& port) {
   try {
     listeners = listen_for(publication);
   } catch (const Error&) {
-    asked = policy::assignment_of("publish", fmt::format("auto:{}", publication.port));
+    asked = on_any_host_port(publication.port);
     if (!is_bare || !rules_.ceiling().admits(asked)) throw;
     listeners = listen_for({.port = publication.port});
   }

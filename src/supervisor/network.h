@@ -60,6 +60,9 @@ class Network {
   void narrow(const control_request::Narrow& narrowing);
   // Adds a port, written as for --publish. A bare one falls back to any free port of the host.
   protocol::PublishedPort publish(const std::string& port);
+  // Returns a socket that the gateway relays to that port inside. Throws if --publish could not
+  // offer the port.
+  Fd connect_inside(uint16_t port);
   [[nodiscard]] const std::vector<protocol::PublishedPort>& published() const { return published_; }
   // The URLs of the plan's ports that the user cannot know.
   [[nodiscard]] std::vector<std::string> port_notices() const;
@@ -93,6 +96,7 @@ class Network {
  private:
   void hand_to_gateway(PortListeners listeners);
   void find_programs();
+  [[nodiscard]] policy::Publication check_inbound(const policy::Assignment& port) const;
   void send_rules_to_guest(bool opens_gateway);
   void start_gateway();
   void receive_reports();
