@@ -45,7 +45,7 @@ packages_for() {
         default-jdk-headless:javac vim-tiny less:less tmux:tmux libnss-wrapper bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
-        python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo gnupg golang-go:go direnv:direnv \
+        python3-matplotlib python3-pandas r-cran-irkernel zsh:zsh fish:fish mandoc:mandoc cargo:cargo gnupg golang-go:go direnv:direnv \
         pre-commit:pre-commit maven:mvn libmaven-compiler-plugin-java libmaven-resources-plugin-java junit5 \
         python3-grpcio python3-h2 python3-brotli awscli:aws chromium:chromium libnss3-tools:certutil
       ;;

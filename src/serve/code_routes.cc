@@ -5,6 +5,18 @@
 namespace cordon::serve {
 namespace {
 
+// Python reads JSON's strings and objects as its own. The working directory leaves the module path
+// first, so that no file there is taken for a module that the interpreter imports.
+const std::string& interpreter_program() {
+  static const std::string kProgram = [] {
+    const Json sources = interpreter_sources();
+    return fmt::format(
+        "import sys\nsys.path[:] = filter(None, sys.path)\n{}\ninstall({}, 'main').serve()",
+        sources.text("__init__.py"), sources.dump());
+  }();
+  return kProgram;
+}
+
 // The interpreter's source is passed in an environment variable, so that the log and `ps` show a
 // short command.
 Kernel::Starter starter_for(const RequestContext& context) {
@@ -13,8 +25,8 @@ Kernel::Starter starter_for(const RequestContext& context) {
         .command = {"python3", "-u", "-c", "import os; exec(os.environ.pop('CORDON_INTERPRETER'))",
                     language},
         .directory = directory,
-        .variables = environment_of(context.record,
-                                    {{"CORDON_INTERPRETER", std::string(interpreter_source())}}),
+        .variables =
+            environment_of(context.record, {{"CORDON_INTERPRETER", interpreter_program()}}),
         .has_input = true};
     return std::make_unique<client::Job>(context.fleet.reach(context.instance), request,
                                          context.exchange.tick());
@@ -26,6 +38,8 @@ std::string language_in(const Json& request) {
   if (language.empty() || language.size() > 64 ||
       language.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") != std::string::npos)
     refuse(400, "that is no language's name");
+  if (language == "js") return "javascript";
+  if (language == "ts") return "typescript";
   return language;
 }
 
@@ -47,7 +61,7 @@ void execute(const RequestContext& context) {
   try {
     kernel->execute(payload, starter_for(context), sink, exchange.tick());
   } catch (const Error&) {
-    if (id.empty() && exchange.status() == 0) kernels.remove(kernel->id());
+    if (id.empty() && exchange.status() == 0) kernels.give_up(kernel->id());
     throw;
   }
   exchange.end();
@@ -72,6 +86,7 @@ void create_context(const RequestContext& context) {
 bool route_code(const RequestContext& context) {
   Exchange& exchange = context.exchange;
   Kernels& kernels = context.instance.kernels();
+  kernels.add_defaults(default_directory(context.record));
   if (exchange.is("POST", "/execute")) {
     execute(context);
   } else if (exchange.is("POST", "/contexts")) {

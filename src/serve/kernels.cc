@@ -1,6 +1,7 @@
 #include "serve/kernels.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "serve/exchange.h"
@@ -10,7 +11,14 @@ namespace cordon::serve {
 namespace {
 
 constexpr size_t kMaxStderrBytes = 2 << 10;
-constexpr size_t kMaxKernels = 32;
+constexpr size_t kMaxKernels = 32;  // beside those of kListedLanguages
+constexpr std::array kListedLanguages = {"python", "javascript"};
+
+std::string default_context_id(const std::string& language) { return "default-" + language; }
+
+bool is_listed_default(const std::string& id) {
+  return std::ranges::count(kListedLanguages, id, default_context_id) > 0;
+}
 
 }  // namespace
 
@@ -112,13 +120,22 @@ void Kernel::kill() {
   if (const std::shared_ptr<client::Job> job = std::exchange(job_, nullptr)) job->signal(SIGKILL);
 }
 
+void Kernels::add_defaults(const std::string& directory) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(has_defaults_, true)) return;
+  for (const char* language : kListedLanguages)
+    all_.push_back(std::make_shared<Kernel>(default_context_id(language), language, directory));
+}
+
 std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& directory,
                                      bool is_default) {
-  const std::string id = is_default ? "default-" + language : random_hex(12);
+  const std::string id = is_default ? default_context_id(language) : random_hex(12);
   const std::lock_guard lock(mutex_);
   if (const auto found = std::ranges::find(all_, id, &Kernel::id); found != all_.end())
     return *found;
-  if (all_.size() >= kMaxKernels) refuse(429, "a sandbox may have {} contexts", kMaxKernels);
+  const size_t counted = all_.size() - std::ranges::count_if(all_, is_listed_default, &Kernel::id);
+  if (counted >= kMaxKernels && !is_listed_default(id))
+    refuse(429, "a sandbox may have {} contexts", kMaxKernels);
   return all_.emplace_back(std::make_shared<Kernel>(id, language, directory));
 }
 
@@ -134,6 +151,10 @@ void Kernels::remove(const std::string& id) {
   kernel->kill();
   const std::lock_guard lock(mutex_);
   std::erase(all_, kernel);
+}
+
+void Kernels::give_up(const std::string& id) {
+  if (!is_listed_default(id)) remove(id);
 }
 
 std::vector<std::shared_ptr<Kernel>> Kernels::list() {

@@ -1,4 +1,4 @@
-// A sandbox's code contexts. Each is interpreter.py, running inside.
+// A sandbox's code contexts. Each is the program in interpreter/, running inside.
 #pragma once
 
 #include "base/json.h"
@@ -6,7 +6,8 @@
 
 namespace cordon::serve {
 
-std::string_view interpreter_source();
+// The name and the text of each file in interpreter/.
+TextPairs interpreter_sources();
 
 class Kernel {
  public:
@@ -47,6 +48,9 @@ class Kernel {
 
 class Kernels {
  public:
+  // Lists the default contexts of Python and JavaScript, the first time that it is called. Like any
+  // default context, they start when they are first given code.
+  void add_defaults(const std::string& directory);
   // Throws 429 if there are too many. With `is_default`, returns the language's one default
   // context, and creates it if needed.
   std::shared_ptr<Kernel> add(const std::string& language, const std::string& directory,
@@ -54,11 +58,14 @@ class Kernels {
   // Throws 404.
   std::shared_ptr<Kernel> find(const std::string& id);
   void remove(const std::string& id);
+  // For a context that could not start: removes it, unless `add_defaults` lists it.
+  void give_up(const std::string& id);
   std::vector<std::shared_ptr<Kernel>> list();
 
  private:
   std::mutex mutex_;
   std::vector<std::shared_ptr<Kernel>> all_;
+  bool has_defaults_ = false;
 };
 
 }  // namespace cordon::serve

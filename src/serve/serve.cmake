@@ -1,11 +1,19 @@
-# The interpreter runs inside a sandbox, so its text is built in.
-set(interpreter_file ${CMAKE_CURRENT_LIST_DIR}/interpreter.py)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${interpreter_file})
-file(READ ${interpreter_file} interpreter)
+# The interpreter runs inside a sandbox, so the text of its files is built in.
+set(interpreter_directory ${CMAKE_CURRENT_LIST_DIR}/interpreter)
+file(GLOB interpreter_files CONFIGURE_DEPENDS ${interpreter_directory}/*.py
+     ${interpreter_directory}/*.js ${interpreter_directory}/*.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${interpreter_files})
+set(interpreter "")
+foreach(path IN LISTS interpreter_files)
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} text)
+  string(APPEND interpreter "{\"${name}\", R\"source(${text})source\"},\n")
+endforeach()
 file(CONFIGURE OUTPUT interpreter.cc @ONLY CONTENT [[
-#include <string_view>
+#include <string>
+#include <vector>
 namespace cordon::serve {
-std::string_view interpreter_source() { return R"source(@interpreter@)source"; }
+std::vector<std::pair<std::string, std::string>> interpreter_sources() { return {@interpreter@}; }
 }
 ]])
 

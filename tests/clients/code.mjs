@@ -40,7 +40,7 @@ test("a timeout interrupts the code, and a death is told", async () => {
 
 test("contexts: create, list, restart and remove", async () => {
   const context = await sandbox.createCodeContext({ cwd: "/tmp" });
-  assert.equal((await run("import os; own = os.getcwd(); own", { context })).text, "'/tmp'");
+  assert.equal((await run("import os; own = os.getcwd(); own", { context })).text, "/tmp");
   assert.equal((await run("own")).error.name, "NameError");
   assert.deepEqual((await sandbox.listCodeContexts()).at(-1), context);
   await sandbox.restartCodeContext(context);
