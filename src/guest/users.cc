@@ -18,6 +18,7 @@ namespace cordon::guest {
 namespace {
 
 constexpr const char* kUsersFile = "/etc/passwd";
+constexpr const char* kGroupsFile = "/etc/group";
 
 // The workload may have put a FIFO there, on which the guest must not wait.
 std::string read_account_table(const char* path) {
@@ -34,12 +35,28 @@ bool is_mapped_id(std::string_view map, uid_t id) {
   });
 }
 
-void add_account(const std::string& line) {
-  const std::string users = read_account_table(kUsersFile);
-  if (find_account(users, getuid()) || find_user(account_field(line, 0), users, "")) return;
-  const Fd file = open_file(kCurrentDirectory, kUsersFile,
+// Returns false if the table has the line's name or id already.
+bool add_table_entry(const char* path, const std::string& line) {
+  const std::string table = line.empty() ? "" : read_account_table(path);
+  const auto is_taken = [&](std::string_view each) {
+    return account_field(each, 0) == account_field(line, 0) ||
+           account_field(each, 2) == account_field(line, 2);
+  };
+  if (line.empty() || std::ranges::any_of(split(table, '\n'), is_taken)) return false;
+  const Fd file = open_file(kCurrentDirectory, path,
                             O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY, 0644);
-  write_all(file, (users.empty() || users.ends_with('\n') ? "" : "\n") + line + "\n", kUsersFile);
+  write_all(file, (table.empty() || table.ends_with('\n') ? "" : "\n") + line + "\n", path);
+  return true;
+}
+
+void add_account(const protocol::CommandUser& user) {
+  if (!add_table_entry(kUsersFile, user.added_account)) return;
+  add_table_entry(kGroupsFile, user.added_group);
+  const std::optional<Account> account =
+      find_user(account_field(user.added_account, 0), user.added_account, "");
+  if (!account || try_stat(kCurrentDirectory, account->home)) return;
+  make_directories(account->home, 0755);
+  set_owner(kCurrentDirectory, account->home, {account->uid, account->gid});
 }
 
 }  // namespace
@@ -47,7 +64,7 @@ void add_account(const std::string& line) {
 UserChange plan_user_change(const std::string& user, bool has_sudo) {
   using Method = UserChange::Method;
   std::optional<Account> account =
-      find_user(user, read_account_table(kUsersFile), read_account_table("/etc/group"));
+      find_user(user, read_account_table(kUsersFile), read_account_table(kGroupsFile));
   if (!account) fail("the sandbox has no user {}", user);
   const std::string uids = try_read_file(kCurrentDirectory, "/proc/self/uid_map").value_or("");
   if (holds_capability(CAP_SETUID) && is_mapped_id(uids, 0) && is_mapped_id(uids, 1)) {
@@ -82,14 +99,14 @@ void change_user(const UserChange& change) {
 UserChange prepare_user(message::Spawn& request) {
   const protocol::CommandUser& user = request.user;
   try {
-    if (!user.added_account.empty()) add_account(user.added_account);
+    add_account(user);
   } catch (const Error& error) {
     debug("the user gets no account: {}", error.what());
   }
   if (user.name.empty()) return {};
   UserChange change = plan_user_change(user.name, user.has_sudo);
   const Account& account = change.account;
-  if (account.uid == getuid()) return change;
+  if (account.uid == getuid() && !user.has_others_variables) return change;
   Argv variables = emulation_variables(change);
   const auto sets_git_settings = [](const std::string& each) {
     return each.starts_with("GIT_CONFIG_COUNT=");

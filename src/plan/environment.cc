@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "plan/home_view.h"
 #include "policy/placeholder.h"
+#include "protocol/sudo.h"
 
 namespace cordon::plan {
 namespace {
@@ -55,6 +56,18 @@ void add_image_variables(const Facts& facts,
   }
 }
 
+// The private home has a link to each toolchain in the caller's home, and room for what a tool
+// writes beside it.
+void follow_moved_home(const Facts& facts,
+                       std::map<std::string, std::optional<std::string>>& values) {
+  const std::string& own = facts.place.caller.home.path;
+  for (auto& [name, value] : values) {
+    if (value && std::ranges::count(toolchain_variables(), name) > 0 && is_within(*value, own) &&
+        !is_within(*value, facts.place.workspace.path) && value->find(':') == std::string::npos)
+      value = rebase_path(*value, own, private_home_path(facts));
+  }
+}
+
 }  // namespace
 
 void plan_environment(const policy::Policy& policy, const Facts& facts,
@@ -73,7 +86,11 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
   if (plan.backend.traits.remote_kind == protocol::RemoteKind::jail) values["LANG"] = "C.UTF-8";
   // In a remote container, the guest adds the image's own PATH.
   if (plan.backend.traits.remote_kind == protocol::RemoteKind::containers) values.erase("PATH");
-  if (facts.image) add_image_variables(facts, values);
+  if (facts.image) {
+    add_image_variables(facts, values);
+  } else if (plan.users.has_image_home && plan.jail.has_mounts) {
+    follow_moved_home(facts, values);
+  }
   if (plan.backend.traits.view == FileView::rules) {
     values["HOME"] = plan.home;
     values["PWD"] = plan.inside_path(plan.workdir);
@@ -98,6 +115,8 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
       }
     }
   }
+  if (plan.users.has_sudo && !facts.image)
+    values["PATH"] = fmt::format("{}:{}", protocol::kSudoDirectory, values["PATH"].value_or(""));
   if (!plan.java_options.empty()) {
     std::optional<std::string>& options = values["JAVA_TOOL_OPTIONS"];
     options = join_strings(plan.java_options, " ") + (options ? " " + *options : "");

@@ -46,13 +46,20 @@ bool has_mount_within(const MountTree& tree, const std::string& path) {
   return next != tree.mounts().end() && is_within(next->first, path);
 }
 
-// Programs look for ~/.aws or ~/.npm under HOME, and the mounts keep the host's paths.
+// Programs look for ~/.aws or ~/.npm under HOME, and the mounts keep the host's paths. Without an
+// image, the same holds for the toolchains, such as ~/.rustup.
 void link_shown_paths(const std::string& own_home, MountTree& tree) {
   const Plan& plan = tree.plan();
   std::vector<Link> links;
   for (const auto& [target, mount] : tree.mounts()) {
     const bool is_shown = mount.kind == Mount::Kind::host || mount.kind == Mount::Kind::socket;
-    if (is_shown && mount.reason.is_requested() && is_within(parent_of(target), own_home))
+    const bool is_wanted =
+        (is_shown && mount.reason.is_requested()) ||
+        (!plan.image && (mount.kind == Mount::Kind::link ||
+                         (is_shown && mount.reason.origin == MountReason::Origin::toolchain)));
+    if (is_wanted && is_within(parent_of(target), own_home) &&
+        !is_within(target, plan.home_inside) &&
+        (links.empty() || !is_within(target, links.back().target)))
       links.push_back({rebase_path(target, own_home, plan.home_inside), target});
   }
   for (const Link& link : links) {
@@ -103,7 +110,8 @@ void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree)
   // Images name "/" or a temp directory for a user who has no home.
   if (image.home.empty() && image.home_as_named.size() > 1 && image.home_as_named != "/tmp") {
     plan.notices.push_back(
-        fmt::format("the private home cannot be at the image's {}, so it is at {}",
+        fmt::format("the private home cannot be at {}{}, so it is at {}",
+                    facts.image ? "the image's " : "",
                     printable(image.home_as_named), home_as_named(facts)));
   }
   if (policy.home) plan.shared_home = policy.home->text();
@@ -124,16 +132,6 @@ void add_seeds(const policy::Policy& policy, const Facts& facts, MountTree& tree
     if (next != tree.mounts().end() && is_within(next->first, target)) continue;
     if (cover->source == tree.plan().home || replaces_seed)
       tree.add_seed(target, seed.content, MountReason::of_option("--seed"));
-  }
-}
-
-void add_home_alias(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
-  const std::string& alias = policy.home_alias;
-  const auto is_inside = [&](const auto& entry) { return is_within(entry.first, alias); };
-  if (!alias.empty() && tree.has_mounts() && !policy.image &&
-      tree.mount_containing(alias) == nullptr && std::ranges::none_of(tree.mounts(), is_inside)) {
-    tree.add({Mount::Kind::link, alias, facts.place.caller.home.path,
-              "another name of the private home"});
   }
 }
 

@@ -12,6 +12,7 @@
 #include "plan/layers/ceiling.h"
 #include "plan/mount_tree.h"
 #include "plan/plan.h"
+#include "plan/served_user.h"
 #include "policy/settings.h"
 #include "protocol/sudo.h"
 
@@ -68,11 +69,13 @@ const char* subordinate_ids_obstacle(const policy::Policy& policy, const Facts& 
   return nullptr;
 }
 
-// Only the policy grants these. An image whose USER is root gets one id, and no capability.
+// Only the policy grants these. An image whose USER is root gets one id, and no capability. A
+// served sandbox with --sudo gets them whoever its user is, as each request may name another.
 void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   const bool is_granted =
       policy.user ? policy.user == "root" : policy.sudo && plan.inside == Owner();
-  if (!plan.image || !is_granted) return;
+  const bool is_for_requests = policy.is_served && policy.sudo && !plan.has_vm_root;
+  if (!plan.image || !(is_granted || is_for_requests)) return;
   // Other users keep root's capabilities for sudo; see switch_user.
   const CapabilitySet needed = kManagesUsers | (policy.sudo ? 1U << CAP_SETPCAP : 0);
   if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan, needed)) {
@@ -82,6 +85,11 @@ void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan
             : fmt::format("root has one id, and cannot become another user: {}", obstacle));
     return;
   }
+  if (plan.inside.uid > facts.subordinate_ids.value().users.count ||
+      plan.inside.gid > facts.subordinate_ids.value().groups.count) {
+    plan.caveats.emplace_back("there is one id, as your subordinate ids do not reach the user's");
+    return;
+  }
   plan.subordinate_ids = facts.subordinate_ids;
   plan.capabilities |= needed;
 }
@@ -89,6 +97,8 @@ void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan
 // A policy file also serves runs without an image, and every backend.
 bool grants_sudo(const policy::Policy& policy, Plan& plan) {
   if (!policy.sudo || plan.image) return policy.sudo;
+  // The server's policy is also that of its templates, which have images.
+  if (policy.is_served && plan.jail.has_mounts && !plan.backend.is_remote()) return true;
   const auto is_its_flag = [](const policy::Assignment& each) {
     return each.option() == "sudo" && each.origin.empty();
   };
@@ -101,9 +111,39 @@ bool grants_sudo(const policy::Policy& policy, Plan& plan) {
   return false;
 }
 
+// With several ids, the sandbox's own is root's, and the guest changes to the user of each command.
+void plan_served_users(const policy::Policy& policy, const Facts& facts, Plan& plan) {
+  if (!facts.image || !(plan.subordinate_ids || plan.has_vm_root)) return;
+  UserPlan& users = plan.users;
+  if (users.added_account.empty() && (plan.inside.uid == 0 || policy.sudo)) {
+    const AccountLines lines = served_account(*facts.image);
+    users.added_account = lines.user;
+    users.added_group = lines.group;
+  }
+  if (plan.has_vm_root || plan.inside.uid == 0) return;
+  users.command_user =
+      is_served_user(policy, facts) ? kServedUser : policy.user.value_or(facts.image->user);
+  users.home_owner = std::exchange(plan.inside, Owner());
+}
+
+// The host's directories are read-only, so `sudo` comes first in PATH. A login shell resets PATH.
+void add_sudo_without_image(const Facts& facts, MountTree& tree) {
+  tree.add({Mount::Kind::link, join(protocol::kSudoDirectory, "sudo"), kGuestPath, "Cordon's sudo"});
+  tree.add_seed(join(private_home_path(facts), ".profile"),
+                fmt::format("PATH={}:$PATH\n", protocol::kSudoDirectory),
+                MountReason::of_option("--sudo"));
+}
+
 }  // namespace
 
-WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts) {
+bool is_served_user(const policy::Policy& policy, const Facts& facts) {
+  if (!policy.is_served || policy.user) return policy.is_served && policy.user == kServedUser;
+  return !has_image_user(policy, facts) || facts.image.value().user == kServedUser ||
+         !admits_image_user(policy, facts);
+}
+
+WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts, bool has_mounts) {
+  if (has_mounts && is_served_user(policy, facts)) return served_identity(policy, facts);
   const Caller& caller = facts.place.caller;
   const std::string& accounts = facts.image ? facts.image->accounts : caller.accounts;
   WorkloadUser user{caller.ids};
@@ -134,7 +174,7 @@ WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts) {
 
 void plan_users(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
                 Plan& plan) {
-  if (has_image_user(policy, facts) && !workload_user.is_named) {
+  if (has_image_user(policy, facts) && !admits_image_user(policy, facts)) {
     plan.notices.push_back(fmt::format("the image's user {} is left out, as {} forbids it",
                                        printable(facts.image.value().user), kCeilingFile));
   }
@@ -142,9 +182,11 @@ void plan_users(const policy::Policy& policy, const Facts& facts, const Workload
   const Traits& traits = plan.backend.traits;
   const bool has_sudo = grants_sudo(policy, plan);
   plan.users = {
+      .name = workload_user.name,
       .command_user = policy.command_user,
       .has_sudo = has_sudo,
       .added_account = workload_user.added_account,
+      .added_group = workload_user.added_group,
       // Elsewhere the guest has no seccomp listener for all commands.
       .records_owners = plan.image && !plan.subordinate_ids && (plan.inside.uid == 0 || has_sudo) &&
                         traits.view == FileView::mounts && !traits.is_vm && !policy.trace,
@@ -152,12 +194,17 @@ void plan_users(const policy::Policy& policy, const Facts& facts, const Workload
   // Naming the user has the guest pass its capabilities on, so that sudo gives the machine's root.
   if (plan.has_vm_root && has_sudo && plan.inside.uid != 0 && policy.command_user.empty())
     plan.users.command_user = fmt::format("{}:{}", plan.inside.uid, plan.inside.gid);
+  if (policy.is_served) plan_served_users(policy, facts, plan);
 }
 
 void add_sudo(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
   const UserPlan& users = tree.plan().users;
   if (users.has_sudo)
     tree.add_file(protocol::kSudoAllowedFile, "", MountReason::of_option("--sudo"));
+  if (!facts.image) {
+    if (users.has_sudo) add_sudo_without_image(facts, tree);
+    return;
+  }
   if (users.records_owners)
     tree.add_file(protocol::kRecordsOwnersFile, "", "the guest records each chown");
   // dpkg reopens each file to flush it, which takes a capability if the file is read-only.

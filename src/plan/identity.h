@@ -9,6 +9,7 @@
 namespace cordon::plan {
 
 struct Facts;
+struct ImageFacts;
 struct Plan;
 class MountTree;
 
@@ -21,18 +22,25 @@ struct WorkloadUser {
   // or just the user's line, where the workload must be able to write that file.
   std::string completed_accounts;
   std::string added_account;
+  // The same for /etc/group.
+  std::string completed_groups;
+  std::string added_group;
 };
 
+// Whether the workload is the account `user` of a served sandbox.
+bool is_served_user(const policy::Policy& policy, const Facts& facts);
+
 // The policy's user, or else the image's, or else the caller. Throws if that is no known account
-// and is not numeric.
-WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts);
+// and is not numeric. Without mounts, no account can be added.
+WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts,
+                             bool has_mounts = true);
 
 // Decides Plan::users, but for the home. Gives root in an image the caller's subordinate ids and
 // the capabilities to use them, or else adds a caveat that says why it cannot.
 void plan_users(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
                 Plan& plan);
 
-// Adds `sudo` to an image, and the files that tell it what the plan allows.
+// Adds `sudo`, and the files that tell it what the plan allows.
 void add_sudo(const policy::Policy& policy, const Facts& facts, MountTree& tree);
 
 // Decides whether commands start in the image's WORKDIR. Call once the plan has its mounts.

@@ -288,7 +288,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   check_options_fit(policy, facts, backend);
   const Traits& traits = backend.traits;
   const Caller& caller = facts.place.caller;
-  const WorkloadUser workload_user = choose_identity(policy, facts);
+  const WorkloadUser workload_user = choose_identity(policy, facts, traits.view != FileView::rules);
   Plan plan{.name = facts.storage.name,
             .backend = backend,
             .guarantees = backend.guarantees,

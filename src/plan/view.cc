@@ -45,6 +45,7 @@ class ViewBuilder : MountTree {
     if (!plan_.backend.traits.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
     add_home(policy_, facts_, *this);
+    if (!facts_.image) add_sudo(policy_, facts_, *this);
     add_tools(policy_, facts_, *this);
     add_vm_root_view(facts_, *this);
     add_workspace();
@@ -60,7 +61,6 @@ class ViewBuilder : MountTree {
     add_own_files();
     add_agent_hooks(policy_, *this);
     add_desktop(policy_, facts_, *this);
-    add_home_alias(policy_, facts_, *this);
     add_image_home(facts_, *this);
     make_parent_read_only(facts_, *this);
     add_agent_programs(policy_, facts_, *this);
@@ -127,6 +127,7 @@ class ViewBuilder : MountTree {
     if (facts_.hosts_file.exists() && shows_host(mount_containing(facts_.hosts_file.path)))
       add_hosts(facts_.hosts_file.path);
     if (facts_.accounts_file.exists()) add_accounts(facts_.accounts_file.path);
+    if (facts_.groups_file.exists()) add_groups(facts_.groups_file.path);
     add_resolver_file();
   }
 
@@ -149,6 +150,11 @@ class ViewBuilder : MountTree {
       add_file(path, workload_user_.completed_accounts, "the accounts, with yours added");
   }
 
+  void add_groups(const std::string& path) {
+    if (!workload_user_.completed_groups.empty())
+      add_file(path, workload_user_.completed_groups, "the groups, with yours added");
+  }
+
   void add_stub(const std::string& path) { add_file(path, resolver_file_text(), "the DNS stub"); }
 
   void add_image(const ImageFacts& image) {
@@ -161,6 +167,7 @@ class ViewBuilder : MountTree {
          .shifted_owner = idmap_owner_of(image.owner)});
     add_hosts("/etc/hosts");
     if (!policy_.step_mounts) add_accounts("/etc/passwd");
+    add_groups("/etc/group");
     add_stub("/etc/resolv.conf");
     add({Kind::directory, "/dev", "", "the sandbox's devices"});
     for (const ResolvedPath& directory : facts_.system_directories)

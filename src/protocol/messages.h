@@ -16,7 +16,7 @@
 
 namespace cordon::protocol {
 
-inline constexpr uint32_t kChannelVersion = 4;
+inline constexpr uint32_t kChannelVersion = 5;
 
 // The guest inherits its channel on the first descriptor, and with kGuestListenerArgument its
 // seccomp listener on the second.
@@ -111,10 +111,12 @@ struct CommandUser {
   std::string name;
   bool has_sudo = false;
   bool keeps_home = false;    // otherwise another user gets the HOME of its account
-  std::string added_account;  // see plan::UserPlan
+  std::string added_account;  // see plan::UserPlan for these two
+  std::string added_group;
+  bool has_others_variables = false;  // HOME and USER are not those of the sandbox's own user
   bool operator==(const CommandUser&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.has_sudo, self.keeps_home, self.added_account);
+    return std::tie(self.name, self.has_sudo, self.keeps_home, self.added_account, self.added_group, self.has_others_variables);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "plan/home_view.h"
 #include "plan/identity.h"
+#include "plan/served_user.h"
 #include "state/image_home.h"
 #include "state/owned_layers.h"
 
@@ -42,6 +43,9 @@ std::string home_named_by_image(const policy::Policy& policy, const plan::Facts&
                                 const std::vector<image::Layer>& layers) {
   if (policy.last_image_home) return *policy.last_image_home;
   const plan::ImageFacts& image = facts.image.value();
+  // The image's HOME was meant for root, unless the image names this user.
+  if (plan::is_served_user(policy, facts) && image.user.empty())
+    return plan::choose_identity(policy, facts).listed_home;
   constexpr std::string_view kVariable = "HOME=";
   for (const std::string& each : image.environment | std::views::reverse) {
     if (each.starts_with(kVariable)) return each.substr(kVariable.size());
@@ -53,10 +57,17 @@ std::string home_named_by_image(const policy::Policy& policy, const plan::Facts&
   return image.user.empty() && has_filled_directory(image::Stack(layers), roots) ? roots : "";
 }
 
+plan::ImageUserFacts home_without_image(const policy::Policy& policy, const plan::Facts& facts) {
+  const std::string home = policy.last_image_home.value_or(policy.is_served ? plan::kServedHome : "");
+  if (home.empty() || home == facts.place.caller.home.path) return {};
+  return {.home_as_named = home, .home = plan::can_hold_private_home(home, facts) ? home : ""};
+}
+
 }  // namespace
 
 plan::ImageUserFacts gather_image_user_facts(const policy::Policy& policy,
                                              const plan::Facts& facts) {
+  if (!facts.image) return home_without_image(policy, facts);
   const plan::ImageFacts& image = facts.image.value();
   const std::vector<image::Layer> layers = state::layers_of({.layers = image.layers});
   image::Stack view =

@@ -5,7 +5,7 @@
 
 namespace cordon::runtime {
 
-// `facts.image` must be final, as its user decides whose home this is.
+// `facts.image`, if there is one, must be final, as its user decides whose home this is.
 plan::ImageUserFacts gather_image_user_facts(const policy::Policy& policy,
                                              const plan::Facts& facts);
 

@@ -89,7 +89,7 @@ void Selection::gather(const policy::SandboxName& name, const state::Staging* ex
     if (policy.devcontainer) add_container_facts(policy, image ? &*image : nullptr, facts_);
     facts_.agent = plan::gather_agent_facts(policy, facts_);
   }
-  if (facts_.image) facts_.image_user = gather_image_user_facts(policy, facts_);
+  facts_.image_user = gather_image_user_facts(policy, facts_);
   if (policy.network.effective_mode() != policy::NetworkMode::none)
     gather_roots(policy.network, hidden_cache(facts_, state_.has_value()), facts_);
   facts_.has_files_beside = plan::find_files_beside(policy, facts_);

@@ -11,6 +11,7 @@
 #include "base/record.h"
 #include "sys/process.h"
 #include "sys/tree.h"
+#include "workspace/copy.h"
 #include "workspace/image_layer.h"
 
 namespace cordon::state {
@@ -18,16 +19,19 @@ namespace {
 
 // Written durably: without it, files of subordinate ids could not be removed after a power cut.
 struct MappingRecord {
-  static constexpr uint8_t kVersion = 1;
+  static constexpr uint8_t kVersion = 2;
   SubordinateIds ids;
   Owner workload;
   std::string layer;  // the image layer, relative to the sandbox's directory
   // If true, files may have owners that the stored list lacks. If false, the list is complete.
   bool has_unlisted_owners = false;
+  // The ids, inside, of the user whose home it is.
+  AddedIn<2, uint32_t> home_uid;
+  AddedIn<2, uint32_t> home_gid;
   static auto fields(auto& self) {
     return std::tie(self.ids.users.first, self.ids.users.count, self.ids.groups.first,
                     self.ids.groups.count, self.workload.uid, self.workload.gid, self.layer,
-                    self.has_unlisted_owners);
+                    self.has_unlisted_owners, self.home_uid, self.home_gid);
   }
 };
 
@@ -131,6 +135,14 @@ void restore_owners(FdRef sandbox, const std::string& layer, const MappingRecord
   }
 }
 
+// Between runs the home's owners are forgotten, so all of it goes to the user whose home it is.
+void give_home_away(FdRef sandbox, const MappingRecord& mapping) {
+  if (mapping.home_uid.value.value_or(0) == 0) return;
+  const Owner owner{mapping.ids.users.outside(*mapping.home_uid.value, mapping.workload.uid),
+                    mapping.ids.groups.outside(mapping.home_gid.value.value_or(0), mapping.workload.gid)};
+  workspace::chown_tree(open_file(sandbox, "home", kOpenDirectory), owner);
+}
+
 }  // namespace
 
 void write_owners(FdRef layer, std::vector<Ownership> list) {
@@ -150,6 +162,9 @@ void run_with_subordinate_ids(const SubordinateIds& ids, Owner workload,
 void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan) {
   MappingRecord mapping{plan.subordinate_ids.value(), plan.outside,
                         join("trees", base_name(plan.image.value().storage))};
+  const Owner home = plan.users.home_owner.value_or(Owner());
+  mapping.home_uid.value = home.uid;
+  mapping.home_gid.value = home.gid;
   std::map<std::string, std::vector<Ownership>> lists;
   for (const std::string& layer : listed_layers(sandbox, mapping)) {
     if (auto list = read_owners(sandbox, layer); list && !list->empty())
@@ -160,6 +175,7 @@ void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan) {
     for (const auto& [layer, list] : lists) restore_owners(sandbox, layer, mapping, list);
     mapping.has_unlisted_owners = true;
     replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
+    give_home_away(sandbox, mapping);
   });
 }
 

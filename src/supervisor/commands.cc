@@ -30,10 +30,14 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
   if (kind != protocol::LiveCommand::Kind::main) before_attached_();
   const plan::UserPlan& users = plan_.users;
   const auto sets_home = [](const std::string& variable) { return variable.starts_with("HOME="); };
-  request.user = {request.user.name.empty() ? users.command_user : request.user.name,
-                  users.has_sudo,
-                  users.has_fixed_home || std::ranges::any_of(request.environment, sets_home),
-                  users.added_account};
+  const bool is_default = request.user.name.empty();
+  request.user = {.name = is_default ? users.command_user : request.user.name,
+                  .has_sudo = users.has_sudo,
+                  .keeps_home = users.has_fixed_home || (is_default && users.home_owner) ||
+                                std::ranges::any_of(request.environment, sets_home),
+                  .added_account = users.added_account,
+                  .added_group = users.added_group,
+                  .has_others_variables = users.home_owner.has_value()};
   if (!users.image_workdir.empty() &&
       (request.prefers_image_workdir || kind == protocol::LiveCommand::Kind::main)) {
     request.directory = users.image_workdir;

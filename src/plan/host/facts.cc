@@ -203,6 +203,10 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   const std::string& workspace = facts.place.workspace.path;
   if (!policy.image) {
     find_system(facts);
+    if (policy.is_served) {
+      facts.groups_file = resolve_path("/etc/group");
+      facts.groups = try_read_file(kCurrentDirectory, "/etc/group").value_or("");
+    }
   } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_directory()) {
     facts.system_directories = {std::move(processors)};
   }

@@ -55,7 +55,8 @@ struct ImageHomeEntry {
   bool is_large = false;  // a large directory, in whose place the private home has nothing
 };
 
-// What the image has for the user of a run. Each path is empty where there is none.
+// What the image has for the user of a run. Each path is empty where there is none. A served
+// sandbox has the first two even without an image.
 struct ImageUserFacts {
   std::string home_as_named;
   std::string home;  // the same without symlinks, if the private home can be mounted there
@@ -105,6 +106,8 @@ struct Facts {
   std::vector<SystemSecret> system_secrets;
   ResolvedPath hosts_file;
   ResolvedPath accounts_file;
+  ResolvedPath groups_file;  // these two are gathered only for a served sandbox
+  std::string groups;
   std::map<std::string, std::string> ssh_includes;  // the text of each, by its path
   DesktopFacts desktop;
   std::vector<Import> imports;
