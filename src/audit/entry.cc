@@ -1,9 +1,9 @@
 #include "audit/entry.h"
 
 #include <algorithm>
-#include <ctime>
 
 #include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon::audit {
 
@@ -37,14 +37,7 @@ bool is_denial(const LogEntry& entry) {
 
 uint64_t count_in(const LogEntry& entry) { return std::max<int64_t>(entry.number("count"), 1); }
 
-int64_t time_of(const LogEntry& entry) {
-  const std::string text = entry.text("time");
-  std::tm parts{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
-  if (rest == nullptr) return 0;
-  const int64_t milliseconds = parse_number<int>(std::string_view(rest).substr(0, 3)).value_or(0);
-  return (timegm(&parts) * 1000 + milliseconds) * 1'000'000;
-}
+int64_t time_of(const LogEntry& entry) { return parse_time(entry.text("time")).value_or(0); }
 
 LogEntry without_common_fields(LogEntry entry) {
   Fields kept = entry.fields.members();

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <ctime>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace cordon {
 inline namespace base {
@@ -29,6 +31,9 @@ inline int64_t wall_clock_now() {
 
 // As in 2027-01-02T03:04:05.678Z.
 std::string utc_text(int64_t time);
+
+// Parses RFC 3339, with any offset and precision. A time that 64 bits cannot hold is clamped.
+std::optional<int64_t> parse_time(std::string_view text);
 
 }  // namespace base
 }  // namespace cordon

@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kMaxErrorBytes = 8 << 10;
 
-Job::Request request_for(std::vector<std::string> argv, bool has_input) {
+Job::Request request_for(std::vector<std::string> argv) {
+  const bool has_input = argv.at(0) == "write" || argv.at(0) == "watch";
   for (const std::string& argument : argv) {
     if (argument.find('\0') != std::string::npos) throw Error("the path holds a NUL", EINVAL);
   }
@@ -23,7 +24,7 @@ Job::Request request_for(std::vector<std::string> argv, bool has_input) {
 FileJob::FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> argv, Tick tick)
     : is_writing_(argv.at(0) == "write"),
       tick_(std::move(tick)),
-      job_(std::move(live), request_for(std::move(argv), is_writing_), tick_) {}
+      job_(std::move(live), request_for(std::move(argv)), tick_) {}
 
 FileJob::~FileJob() {
   if (!is_writing_) return;

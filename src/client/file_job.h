@@ -35,6 +35,10 @@ class FileJob {
   void write(std::string_view bytes);
   protocol::FileInfo finish_writing();
 
+  // For a watch: asks for a `ready` event, which follows all the events up to now.
+  void ask_for_ready() { job_.write("?", tick_); }
+  [[nodiscard]] bool is_running() { return job_.is_running(); }
+
  private:
   std::optional<std::string> next_record();
   bool fill();

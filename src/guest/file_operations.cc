@@ -6,13 +6,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
+#include <span>
 
 #include "base/codec.h"
 #include "base/framing.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "guest/file_metadata.h"
 #include "guest/watching.h"
 #include "protocol/archive_stream.h"
 #include "protocol/messages.h"
@@ -53,16 +56,30 @@ std::string name_in(std::string_view table, uint32_t id) {
   return std::to_string(id);
 }
 
+void follow_link(const std::string& path, protocol::FileInfo& info) {
+  info.link = try_read_link(kCurrentDirectory, path).value_or("");
+  std::array<char, PATH_MAX> resolved{};
+  if (Stat target{};
+      realpath(path.c_str(), resolved.data()) != nullptr && stat(path.c_str(), &target) == 0) {
+    info.target = resolved.data();
+    info.target_mode = target.st_mode;
+  } else {
+    info.target =
+        normalize(info.link.starts_with('/') ? info.link : join(parent_of(path), info.link));
+  }
+}
+
 protocol::FileInfo describe(const std::string& path, const Stat& status) {
   static const std::string kUsers = try_read_file(kCurrentDirectory, "/etc/passwd").value_or("");
   static const std::string kGroups = try_read_file(kCurrentDirectory, "/etc/group").value_or("");
-  return {"",
-          status.st_mode,
-          static_cast<uint64_t>(status.st_size),
-          nanoseconds(status.st_mtim),
-          name_in(kUsers, status.st_uid),
-          name_in(kGroups, status.st_gid),
-          S_ISLNK(status.st_mode) ? try_read_link(kCurrentDirectory, path).value_or("") : ""};
+  protocol::FileInfo info{.mode = status.st_mode,
+                          .size = static_cast<uint64_t>(status.st_size),
+                          .modified = nanoseconds(status.st_mtim),
+                          .owner = name_in(kUsers, status.st_uid),
+                          .group = name_in(kGroups, status.st_gid),
+                          .metadata = read_metadata(path)};
+  if (S_ISLNK(status.st_mode)) follow_link(path, info);
+  return info;
 }
 
 void write_info(const std::string& path) {
@@ -114,11 +131,15 @@ Fd make_temporary_file(const std::string& path) {
 
 // Replaces `path` atomically. Returns false if the file would lose its owner or a hard link, or is
 // a mount point.
-bool replace_atomically(FdRef temporary, const std::string& path) {
+bool replace_atomically(FdRef temporary, const std::string& path,
+                        const protocol::FileMetadata& metadata) {
   const Stat old = try_stat(kCurrentDirectory, path).value_or(Stat());
   const std::string name = temporary_name_beside(path);
   if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || owner_of(old) != owner_of(stat_of(temporary)) ||
-      fchmod(temporary.get(), old.st_mode & ACCESSPERMS) < 0 ||
+      access(std::string(parent_of(path)).c_str(), W_OK) < 0)
+    return false;
+  replace_metadata(temporary, metadata, path);
+  if (fchmod(temporary.get(), old.st_mode & ACCESSPERMS) < 0 ||
       linkat(AT_FDCWD, path_of(temporary).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) < 0)
     return false;
   if (rename(name.c_str(), path.c_str()) == 0) return true;
@@ -127,10 +148,13 @@ bool replace_atomically(FdRef temporary, const std::string& path) {
 }
 
 // Truncated input changes nothing. An existing file keeps its mode and its hard links.
-void write_file(const std::string& path) {
+void write_file(const std::string& path, const protocol::FileMetadata& metadata) {
   make_directories(std::string(parent_of(path)), 0777);
   if (const Fd fresh = try_open(kCurrentDirectory, path, O_WRONLY | O_CREAT | O_EXCL, 0666)) {
     try {
+      // Changes nothing. E2B's watchers see create, chmod and write for a new upload.
+      fchmod(fresh.get(), stat_of(fresh).st_mode & ALLPERMS);
+      replace_metadata(fresh, metadata, path);
       return receive_content(fresh, path);
     } catch (const Error&) {
       remove_file(kCurrentDirectory, path);
@@ -141,11 +165,12 @@ void write_file(const std::string& path) {
   const Fd temporary = make_temporary_file(path);
   receive_content(temporary, path);
   const Fd file = open_regular(path, O_WRONLY | O_CREAT);
-  if (replace_atomically(temporary, path)) return;
+  if (replace_atomically(temporary, path, metadata)) return;
   const off_t size = stat_of(temporary).st_size;
   if (fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
       (errno == ENOSPC || errno == EDQUOT))
     fail_errno("write {}", path);
+  replace_metadata(file, metadata, path);
   lseek(temporary.get(), 0, SEEK_SET);
   copy_all(temporary, file, path);
   check(ftruncate(file.get(), size), "write {}", path);
@@ -185,13 +210,32 @@ void write_space(const std::string& path) {
                                    space.f_blocks * space.f_bsize});
 }
 
-void run_verb(const std::string& verb, const std::string& path, const std::string& more) {
+void watch(const std::string& path, bool is_recursive, bool has_entries) {
+  watch_directory(path, is_recursive, STDIN_FILENO, [&](protocol::FileEvent event) {
+    using enum protocol::FileEvent::Kind;
+    // After a removal or a rename, another file may have that name already.
+    if (has_entries && (event.kind == create || event.kind == write || event.kind == chmod)) {
+      const std::string changed = join(path, event.path);
+      if (const auto status = try_stat(kCurrentDirectory, changed))
+        event.entry = describe(changed, *status);
+    }
+    write_record(event);
+  });
+}
+
+protocol::FileMetadata parse_metadata(std::span<const std::string> pairs) {
+  protocol::FileMetadata metadata;
+  for (const std::string& pair : pairs)
+    metadata.push_back({pair.substr(0, pair.find('=')), pair.substr(pair.find('=') + 1)});
+  return metadata;
+}
+
+void run_verb(const std::string& verb, const std::string& path, std::span<const std::string> rest) {
+  const std::string more = rest.empty() ? "" : rest.front();
   if (verb == "list")
     return list(path, "", open_file(kCurrentDirectory, path, kOpenDirectory),
                 parse_number<int>(more).value_or(1));
-  if (verb == "watch")
-    return watch_directory(path, more == "deep",
-                           [](const protocol::FileEvent& event) { write_record(event); });
+  if (verb == "watch") return watch(path, more == "deep", rest.size() > 1 && rest[1] == "entries");
   if (verb == "remove") return remove_tree(kCurrentDirectory, path);
   if (verb == "space") return write_space(path);
   if (verb == "read") {
@@ -199,7 +243,7 @@ void run_verb(const std::string& verb, const std::string& path, const std::strin
     write_record(describe(path, stat_of(file)));
     return copy_all(file, STDOUT_FILENO, "the answer");
   }
-  if (verb == "write") write_file(path);
+  if (verb == "write") write_file(path, parse_metadata(rest));
   if (verb == "mkdir") make_new_directory(path);
   if (verb == "move") move(path, more);
   write_info(verb == "move" ? more : path);
@@ -220,7 +264,8 @@ int run_file_operation(const std::vector<std::string>& argv) {
   int status = 0;
   try {
     if (argv[0] == protocol::kGuestFilesArgument) {
-      run_verb(argv.at(1), argv.at(2), argv.size() > 3 ? argv[3] : "");
+      const std::string& path = argv.at(2);
+      run_verb(argv[1], path, std::span(argv).subspan(3));
     } else if (argv[0] == protocol::kGuestUnpackArgument) {
       protocol::unpack_archive_stream(STDIN_FILENO, argv.at(1), argv.at(2));
     } else if (const size_t left_out =

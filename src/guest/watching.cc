@@ -1,6 +1,7 @@
 #include "guest/watching.h"
 
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/files.h"
+#include "sys/poller.h"
 
 namespace cordon::guest {
 namespace {
@@ -29,11 +31,28 @@ class Watch {
   Watch(const std::string& root, bool is_recursive, const Report& report)
       : root_(root), is_recursive_(is_recursive), report_(report) {}
 
-  void run() {
+  void run(FdRef requests) {
     add("", false);
     report_({Kind::ready});
+    bool is_wanted = true;
+    for (Poller poller; is_wanted && !directories_.empty(); poller.wait()) {
+      poller.watch(events_, POLLIN, [&] { report_queued(); });
+      poller.watch(requests, POLLIN, [&] {
+        std::string request(1, '\0');
+        is_wanted = !read_up_to(requests, request).empty();
+        report_queued();
+        report_({Kind::ready});
+      });
+    }
+  }
+
+ private:
+  // Leaves later events in the queue, so that it returns however fast they come.
+  void report_queued() {
+    int queued = 0;
+    check(ioctl(events_.get(), FIONREAD, &queued), "count events");
     alignas(inotify_event) std::array<char, 16 << 10> bytes{};
-    while (!directories_.empty()) {
+    for (ssize_t left = queued; left > 0;) {
       const ssize_t size = check(
           retry([&] { return read(events_.get(), bytes.data(), bytes.size()); }), "read events");
       for (ssize_t at = 0; at < size;) {
@@ -41,10 +60,10 @@ class Watch {
         handle(*event, event->len == 0 ? "" : &bytes.at(at + sizeof *event));
         at += static_cast<ssize_t>(sizeof *event + event->len);
       }
+      left -= size;
     }
   }
 
- private:
   // A new directory may have been filled before its watch began.
   void add(const std::string& directory, bool is_new) {
     const std::string path = join(root_, directory);
@@ -61,7 +80,10 @@ class Watch {
   }
 
   void handle(const inotify_event& event, const char* name) {
-    if ((event.mask & IN_Q_OVERFLOW) != 0) fail("there were too many changes to keep up with");
+    if ((event.mask & IN_Q_OVERFLOW) != 0)
+      throw Error(
+          "there were too many changes to keep up with; start a new watch, and read it more often",
+          E2BIG);
     const auto directory = directories_.find(event.wd);
     if (directory == directories_.end()) return;
     const std::string path = join(directory->second, name);
@@ -100,8 +122,9 @@ class Watch {
 
 }  // namespace
 
-void watch_directory(const std::string& path, bool is_recursive, const Report& report) {
-  Watch(path, is_recursive, report).run();
+void watch_directory(const std::string& path, bool is_recursive, FdRef requests,
+                     const Report& report) {
+  Watch(path, is_recursive, report).run(requests);
 }
 
 }  // namespace cordon::guest

@@ -1,5 +1,6 @@
 #include "ops/fork_server_process.h"
 
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -43,7 +44,14 @@ void deduct_used_limits(const fork_request::Start& fork_request, runtime::RunReq
   *limits.disk -= added;
 }
 
-protocol::Started describe(const plan::Plan& plan, uint64_t stored) {
+uint64_t file_system_size(const std::string& path) {
+  struct statvfs space {};
+  check(statvfs(path.c_str(), &space), "measure the disk of {}", path);
+  return space.f_blocks * space.f_frsize;
+}
+
+// `disk` is the policy's whole --disk, of which the plan has only what is left.
+protocol::Started describe(const plan::Plan& plan, uint64_t stored, std::optional<uint64_t> disk) {
   const auto variable = [&](const char* name) {
     const auto found = std::ranges::find(plan.environment, name, &policy::Variable::name);
     return found == plan.environment.end() ? "" : found->value.value_or("");
@@ -58,7 +66,8 @@ protocol::Started describe(const plan::Plan& plan, uint64_t stored) {
           plan.inside.uid == 0 ? "root" : variable("USER"),
           plan.limits.memory.value_or(plan::Limit()).value,
           plan.limits.cpus.value_or(plan::Limit()).value,
-          stored};
+          stored,
+          disk ? *disk : file_system_size(plan.state_directory)};
 }
 
 void add_patches(Sandbox& sandbox, const std::vector<const workspace::Change*>& changes,
@@ -127,8 +136,11 @@ class RequestHandler {
   void perform(const fork_request::Start& fork_request) {
     runtime::RunRequest request = request_for(fork_request.policy, fork_request.name);
     if (!fork_request.name.empty()) runtime::continue_on_kept_image(request, {.is_restart = true});
+    const std::optional<uint64_t> disk = request.policy.limits.disk;
     deduct_used_limits(fork_request, request);
-    request.on_live = [&](const plan::Plan& plan) { answer(describe(plan, fork_request.stored)); };
+    request.on_live = [&](const plan::Plan& plan) {
+      answer(describe(plan, fork_request.stored, disk));
+    };
     const auto ignore = [](const auto&) {};
     runtime::supervise_sandbox(request, ignore, ignore, ignore);
   }

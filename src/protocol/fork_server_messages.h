@@ -29,9 +29,10 @@ struct Started {
   uint64_t memory = 0;  // these two are 0 without a limit
   uint64_t cpus = 0;
   uint64_t stored = 0;  // disk usage at the first start; growth beyond it counts against --disk
+  uint64_t disk = 0;    // --disk, or else the size of the file system that holds the sandbox
   static auto fields(auto& self) {
     return std::tie(self.run, self.backend, self.workspace, self.workdir, self.has_fixed_workdir,
-                    self.home, self.user, self.memory, self.cpus, self.stored);
+                    self.home, self.user, self.memory, self.cpus, self.stored, self.disk);
   }
 };
 

@@ -111,16 +111,34 @@ Json list(const RequestContext& context, const Json& /*request*/) {
   return Fields{{"processes", all}};
 }
 
-Json send_input(const RequestContext& context, const Json& request) {
-  const std::shared_ptr<Broadcast> command = selected_command(context, request);
-  if (request["input"][command->has_terminal() ? "pty" : "stdin"].is_null())
-    refuse(400, "that command {} terminal", command->has_terminal() ? "has a" : "has no");
-  const auto bytes =
-      gateway::from_base64(request["input"].text(command->has_terminal() ? "pty" : "stdin"));
+void write_input(Broadcast& command, const Json& input, const client::Tick& tick) {
+  const char* port = command.has_terminal() ? "pty" : "stdin";
+  if (input[port].is_null())
+    refuse(400, "that command {} terminal", command.has_terminal() ? "has a" : "has no");
+  const auto bytes = gateway::from_base64(input.text(port));
   if (!bytes) refuse(400, "the input is not base64");
-  if (!command->job().write(*bytes, context.exchange.tick()))
+  if (!command.job().write(*bytes, tick))
     refuse(412, "the command's input is closed; start it with stdin: true");
+}
+
+Json send_input(const RequestContext& context, const Json& request) {
+  write_input(*selected_command(context, request), request["input"], context.exchange.tick());
   return Fields();
+}
+
+// The end of the stream leaves the command's input open.
+void stream_input(const RequestContext& context) {
+  RpcStream stream(context.exchange, RpcStream::Requests::many);
+  std::shared_ptr<Broadcast> command;
+  do {
+    const Json& event = stream.request();
+    if (!event["start"].is_null()) command = selected_command(context, event["start"]);
+    if (event["data"].is_null()) continue;
+    if (!command) refuse(400, "the stream has input before its start event");
+    write_input(*command, event["data"]["input"], context.exchange.tick());
+  } while (stream.read_request());
+  stream.send("{}");
+  stream.end();
 }
 
 Json close_input(const RequestContext& context, const Json& request) {
@@ -149,7 +167,8 @@ Json resize(const RequestContext& context, const Json& request) {
 bool route_commands(const RequestContext& context) {
   Exchange& exchange = context.exchange;
   if (!exchange.is("POST", "/process.Process/*")) return false;
-  for (const auto& [name, stream] : {std::pair{"Start", &start}, {"Connect", &reconnect}}) {
+  for (const auto& [name, stream] :
+       {std::pair{"Start", &start}, {"Connect", &reconnect}, {"StreamInput", &stream_input}}) {
     if (exchange.part() != name) continue;
     stream(context);
     return true;

@@ -16,7 +16,7 @@ namespace {
 using State = InstanceRecord::State;
 
 // The SDKs infer the supported features from this version, and refuse newer ones themselves.
-constexpr const char* kEnvdVersion = "0.5.7";
+constexpr const char* kEnvdVersion = "0.6.4";
 // A reserved domain, so that the SDKs' `getHost` never names someone else's server.
 constexpr const char* kDomain = "cordon.invalid";
 constexpr int64_t kMaxSeconds = int64_t{366} * 24 * 3600;
@@ -80,6 +80,7 @@ Json describe(const InstanceRecord& record) {
       {"state", state_of(record)},
       {"cpuCount", processors_of(record)},
       {"memoryMB", memory_of(record) >> 20U},
+      {"diskSizeMB", std::min<uint64_t>(record.started.disk >> 20U, INT32_MAX)},
       {"allowInternetAccess", record.egress.has_internet},
       {"network", Fields{{"allowOut", record.egress.allow}, {"denyOut", record.egress.deny}}},
       {"lifecycle", Fields{{"onTimeout", record.at_timeout == State::gone ? "kill" : "pause"},
@@ -145,6 +146,10 @@ void send_page(Exchange& exchange, Instances all,
 
 void list(Exchange& exchange, Instances all) {
   const Query metadata = parse_query(exchange.parameter("metadata"));
+  const std::string earliest = exchange.parameter("startedAfter");
+  const std::optional<int64_t> started_after = earliest.empty() ? 0 : parse_time(earliest);
+  if (!started_after)
+    refuse(400, "startedAfter must be a time such as 2027-01-02T03:04:05Z, with %2B for a +");
   const auto matches = [&](const InstanceRecord& record) {
     const auto has = [&](const auto& pair) {
       const InstanceRecord::Pair wanted{policy::unescape_url(pair.first),
@@ -156,7 +161,7 @@ void list(Exchange& exchange, Instances all) {
     return record.state != State::snapshot && std::ranges::all_of(metadata, has) &&
            (states.empty() || states.find(state_of(record)) != std::string::npos) &&
            (kind.empty() || kind == record.requested_template) &&
-           format_time(record.created_at) >= exchange.parameter("startedAfter");
+           record.created_at >= *started_after;
   };
   send_page(exchange, std::move(all), matches, describe);
 }

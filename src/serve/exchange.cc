@@ -72,7 +72,7 @@ bool Exchange::is(std::string_view method, std::string_view pattern) {
   return true;
 }
 
-std::string Exchange::read_piece() {
+std::string Exchange::read_piece(std::chrono::seconds timeout) {
   const bool was_reusable = std::exchange(is_reusable_, false);
   const auto check_size = [this](uint64_t size) {
     if (size > limit_) refuse(413, "the request's body is over the limit of {} bytes", limit_);
@@ -88,7 +88,7 @@ std::string Exchange::read_piece() {
     piece = reader_.feed(rest);
     connection_.unread.erase(0, connection_.unread.size() - rest.size());
     if (!piece.empty() || reader_.is_done()) break;
-    connection_.fill(Clock::now() + kClientTimeout);
+    connection_.fill(Clock::now() + timeout);
   }
   check_size(received_ += piece.size());
   is_reusable_ = was_reusable;

@@ -31,6 +31,7 @@ class Exchange {
   explicit Exchange(ClientConnection& connection) : connection_(connection) {}
 
   void read_head(Clock::time_point deadline);
+  [[nodiscard]] const gateway::Head& head() { return reader_.head(); }
   [[nodiscard]] const std::string& method() { return reader_.head().method; }
   [[nodiscard]] const std::string& path() const { return path_; }
   // Both return an empty string if the name is absent. Give header names in lower case.
@@ -43,8 +44,9 @@ class Exchange {
 
   // Reading more than `bytes` of the body throws 413.
   void limit_body(uint64_t bytes) { limit_ = bytes; }
-  // Returns an empty string at the end of the body.
-  std::string read_piece();
+  // Returns an empty string at the end of the body. Throws Hangup if the client is silent for
+  // `timeout`.
+  std::string read_piece(std::chrono::seconds timeout = kClientTimeout);
   std::string read_body();
   // An empty body is an empty object.
   Json read_json();

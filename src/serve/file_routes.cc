@@ -1,39 +1,16 @@
 // A sandbox's files: /files, and the service filesystem.Filesystem.
-#include <array>
-
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "client/file_job.h"
+#include "serve/file_entry.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
 #include "serve/uploads.h"
 
 namespace cordon::serve {
 namespace {
-
-std::string permissions_of(uint32_t mode) {
-  std::string text = S_ISDIR(mode) ? "d" : (S_ISLNK(mode) ? "L" : "-");
-  for (size_t bit = 0; bit < 9; ++bit)
-    text += (mode & (S_IRUSR >> bit)) != 0 ? std::string_view("rwx").at(bit % 3) : '-';
-  return text;
-}
-
-Json entry_of(const std::string& path, const protocol::FileInfo& info) {
-  const char* type = S_ISDIR(info.mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
-  Json entry = Fields{{"name", std::string(base_name(path))},
-                      {"type", S_ISLNK(info.mode) ? "FILE_TYPE_SYMLINK" : type},
-                      {"path", path},
-                      {"size", std::to_string(info.size & INT64_MAX)},
-                      {"mode", info.mode & ALLPERMS},
-                      {"permissions", permissions_of(info.mode)},
-                      {"owner", info.owner},
-                      {"group", info.group},
-                      {"modifiedTime", format_time(info.modified)}};
-  if (S_ISLNK(info.mode)) entry.set("symlinkTarget", info.link);
-  return entry;
-}
 
 client::FileJob start_file_job(const RequestContext& context, std::vector<std::string> argv) {
   return {context.fleet.reach(context.instance), std::move(argv), context.exchange.tick()};
@@ -52,10 +29,11 @@ void download(const RequestContext& context) {
 Json store(const RequestContext& context, const std::string& written, const PieceSource& source) {
   if (written.empty()) refuse(400, "the upload has no path");
   const std::string path = absolute_in(context.record, written);
-  client::FileJob job = start_file_job(context, {"write", path});
+  std::vector<std::string> argv = metadata_in(context.exchange.head());
+  argv.insert(argv.begin(), {"write", path});
+  client::FileJob job = start_file_job(context, std::move(argv));
   for (std::string piece; !(piece = source()).empty();) job.write(piece);
-  job.finish_writing();
-  return Fields{{"name", std::string(base_name(path))}, {"type", "file"}, {"path", path}};
+  return uploaded_entry_of(path, job.finish_writing());
 }
 
 void upload(const RequestContext& context, uint64_t limit) {
@@ -105,24 +83,6 @@ void list(const RequestContext& context) {
   context.exchange.end();
 }
 
-void watch(const RequestContext& context) {
-  constexpr std::array kTypes = {"UNSPECIFIED", "CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"};
-  RpcStream stream(context.exchange);
-  client::FileJob job(context.fleet.reach(context.instance),
-                      {"watch", absolute_in(context.record, stream.request().text("path", "")),
-                       stream.request().flag("recursive") ? "deep" : "flat"},
-                      stream.tick(R"({"keepalive":{}})"));
-  job.take<protocol::FileEvent>();
-  stream.send(R"({"start":{}})");
-  while (const std::optional<protocol::FileEvent> event = job.next<protocol::FileEvent>()) {
-    const Json change =
-        Fields{{"name", event->path},
-               {"type", std::string("EVENT_TYPE_") + kTypes.at(static_cast<size_t>(event->kind))}};
-    stream.send(Json(Fields{{"filesystem", change}}).dump());
-  }
-  stream.end();
-}
-
 // Returns false if `call` is not one of these methods.
 bool work_on_entry(const RequestContext& context, const std::string& call) {
   const std::map<std::string, std::string> verbs = {
@@ -151,9 +111,7 @@ bool route_files(const RequestContext& context, uint64_t max_upload) {
     upload(context, max_upload);
   } else if (exchange.is("POST", "/filesystem.Filesystem/ListDir")) {
     list(context);
-  } else if (exchange.is("POST", "/filesystem.Filesystem/WatchDir")) {
-    watch(context);
-  } else {
+  } else if (!route_watches(context)) {
     return exchange.is("POST", "/filesystem.Filesystem/*") &&
            work_on_entry(context, exchange.part());
   }
@@ -177,7 +135,7 @@ std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet) {
     refuse(401, "the signature is not that of any sandbox");
   if (!expiry.empty() &&
       parse_number<int64_t>(expiry).value_or(0) < wall_clock_now() / 1'000'000'000)
-    refuse(401, "the signature has expired");
+    refuse(401, "signature is already expired");  // E2B's wording, which clients compare
   return instance;
 }
 

@@ -10,6 +10,7 @@
 #include "serve/instance_record.h"
 #include "serve/kernels.h"
 #include "serve/keys.h"
+#include "serve/watchers.h"
 
 namespace cordon::serve {
 
@@ -22,6 +23,7 @@ class Instance {
   Quota& quota() { return quota_; }
   Broadcasts& commands() { return commands_; }
   Kernels& kernels() { return kernels_; }
+  Watchers& watchers() { return watchers_; }
 
  private:
   friend class Fleet;
@@ -33,6 +35,7 @@ class Instance {
   Quota quota_;
   Broadcasts commands_;
   Kernels kernels_;
+  Watchers watchers_;
 };
 
 using Instances = std::vector<std::shared_ptr<Instance>>;

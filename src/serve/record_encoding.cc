@@ -51,11 +51,12 @@ struct StoredInstanceRecord {
   std::string source;
   std::string label;
   AddedIn<2, std::string> owner;
+  AddedIn<2, uint64_t> disk;
   static auto fields(auto& self) {
     return std::tie(self.id, self.token, self.state, self.at_timeout, self.auto_resumes,
                     self.template_name, self.requested_template, self.digest, self.created_at,
                     self.expires_at, self.metadata, self.variables, self.has_internet, self.allow,
-                    self.deny, self.run, self.source, self.label, self.owner);
+                    self.deny, self.run, self.source, self.label, self.owner, self.disk);
   }
 };
 
@@ -92,7 +93,8 @@ std::string encode_instance_record(const InstanceRecord& record) {
        started.cpus, started.stored},
       record.source,
       record.label,
-      {record.owner}});
+      {record.owner},
+      {started.disk}});
 }
 
 InstanceRecord decode_instance_record(std::string_view bytes) {
@@ -120,7 +122,8 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
            run.user,
            run.memory,
            run.cpus,
-           run.stored},
+           run.stored,
+           stored.disk.value.value_or(0)},
           stored.source,
           stored.label,
           stored.owner.value.value_or(kDefaultKeyName)};

@@ -18,6 +18,7 @@ struct RequestContext {
 };
 bool route_commands(const RequestContext& context);
 bool route_files(const RequestContext& context, uint64_t max_upload);
+bool route_watches(const RequestContext& context);
 bool route_code(const RequestContext& context);
 
 // The sandbox whose token has signed this request for /files. Throws 401.

@@ -14,6 +14,8 @@ constexpr size_t kFrameHead = 5;
 constexpr size_t kMaxStreamRequest = 256 << 10;
 constexpr char kLastFrame = 2;
 constexpr std::chrono::seconds kKeepalive(20);
+// The SDKs send a keepalive on an idle stream of requests every 50 seconds.
+constexpr std::chrono::seconds kRequestStreamTimeout(75);
 
 void send_frame(Exchange& exchange, char flags, std::string_view json) {
   if (exchange.status() == 0) exchange.begin(kStreamType);
@@ -55,17 +57,35 @@ void send_rpc_error(Exchange& exchange, int status, const std::string& message) 
   send_frame(exchange, kLastFrame, Json(Fields{{"error", error}}).dump());
 }
 
-RpcStream::RpcStream(Exchange& exchange) : exchange_(exchange) {
-  exchange.limit_body(kMaxStreamRequest);
-  const std::string body = exchange.read_body();
+RpcStream::RpcStream(Exchange& exchange, Requests requests)
+    : exchange_(exchange), requests_(requests) {
+  exchange.limit_body(requests == Requests::one ? kMaxStreamRequest : UINT64_MAX);
   if (!exchange.header("content-type").starts_with(kStreamType))
     refuse(415, "this server speaks only {}", kStreamType);
-  if (body.size() < kFrameHead || body[0] != 0 ||
-      big_endian(body.substr(1, kFrameHead - 1)) != body.size() - kFrameHead)
+  if (!read_request() || (requests == Requests::one && read_request()))
     refuse(400, "the request is not one uncompressed frame");
-  request_ = Json::parse(std::string_view(body).substr(kFrameHead));
   if (const auto limit = parse_number<uint32_t>(exchange.header("connect-timeout-ms")).value_or(0))
     deadline_ = Clock::now() + std::chrono::milliseconds(limit);
+}
+
+bool RpcStream::read_request() {
+  const auto has = [this](size_t bytes) {
+    while (unread_.size() < bytes) {
+      const std::string piece =
+          exchange_.read_piece(requests_ == Requests::one ? kClientTimeout : kRequestStreamTimeout);
+      if (piece.empty()) return false;
+      unread_ += piece;
+    }
+    return true;
+  };
+  if (!has(1)) return false;
+  if (!has(kFrameHead) || unread_[0] != 0) refuse(400, "the request is not an uncompressed frame");
+  const uint64_t size = big_endian(unread_.substr(1, kFrameHead - 1));
+  if (size > kMaxBody) refuse(413, "a frame is over the limit of {} bytes", kMaxBody);
+  if (!has(kFrameHead + size)) refuse(400, "the request's frame is cut short");
+  request_ = Json::parse(std::string_view(unread_).substr(kFrameHead, size));
+  unread_.erase(0, kFrameHead + size);
+  return true;
 }
 
 void RpcStream::send(std::string_view json) {

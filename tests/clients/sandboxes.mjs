@@ -127,8 +127,6 @@ test("what is not supported says so", async () => {
   assert.match(sandbox.getHost(3000), /\.invalid$/);
   await assert.rejects(sandbox.commands.run("id", { user: "daemon" }), /has one user/);
   await assert.rejects(sandbox.files.read("/etc/passwd", { user: "daemon" }), /has one user/);
-  await assert.rejects(sandbox.files.write("a", "", { metadata: { a: "b" } }), /requires envd/);
-  await assert.rejects(sandbox.files.watchDir(".", () => {}, { includeEntry: true }), /template/);
   await assert.rejects(sandbox.getMcpToken());
   await sandbox.kill();
 });
