@@ -21,12 +21,17 @@ struct ServiceSettings {
     }
   };
 
+  enum class PreviewAccess : uint8_t { none, token, open };
+  friend constexpr PreviewAccess last_value(PreviewAccess /*any*/) { return PreviewAccess::open; }
+
   std::string name;
   std::string state_directory;
   std::string key;
   std::string certificate;  // these two are paths, and empty without TLS
   std::string private_key;
   std::vector<std::string> hosts;
+  std::string preview_domain;  // a name, perhaps with a port
+  PreviewAccess preview_access = PreviewAccess::open;
   Template policy;  // the server's own, with no template on top
   std::vector<Template> templates;
   uint64_t max_sandboxes = 100;
@@ -37,8 +42,9 @@ struct ServiceSettings {
 
   static auto fields(auto& self) {
     return std::tie(self.name, self.state_directory, self.key, self.certificate, self.private_key,
-                    self.hosts, self.policy, self.templates, self.max_sandboxes, self.max_rate,
-                    self.max_upload, self.greeting, self.is_quiet);
+                    self.hosts, self.preview_domain, self.preview_access, self.policy,
+                    self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
+                    self.greeting, self.is_quiet);
   }
 };
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "client/file_job.h"
+#include "serve/previews.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
 
@@ -17,8 +18,6 @@ using State = InstanceRecord::State;
 
 // The SDKs infer the supported features from this version, and refuse newer ones themselves.
 constexpr const char* kEnvdVersion = "0.6.4";
-// A reserved domain, so that the SDKs' `getHost` never names someone else's server.
-constexpr const char* kDomain = "cordon.invalid";
 constexpr int64_t kMaxSeconds = int64_t{366} * 24 * 3600;
 constexpr size_t kMaxControlBody = 256 << 10;
 
@@ -41,14 +40,14 @@ InstanceRecord::Egress egress_in(const Json& network, bool has_internet) {
   return {has_internet, network.texts("allowOut"), network.texts("denyOut")};
 }
 
-Json access_to(const InstanceRecord& record) {
+Json access_to(const Fleet& fleet, const InstanceRecord& record) {
   return Fields{{"sandboxID", record.id},
                 {"templateID", record.requested_template},
                 {"clientID", "cordon"},
                 {"envdVersion", kEnvdVersion},
                 {"envdAccessToken", record.token},
-                {"trafficAccessToken", record.token},
-                {"domain", kDomain}};
+                {"trafficAccessToken", traffic_token_of(record)},
+                {"domain", fleet.settings().preview_domain}};
 }
 
 uint64_t processors_of(const InstanceRecord& record) {
@@ -65,7 +64,15 @@ std::string state_of(const InstanceRecord& record) {
   return record.state == State::running ? "running" : "paused";
 }
 
-Json describe(const InstanceRecord& record) {
+Json describe_network(const Fleet& fleet, const InstanceRecord& record) {
+  Json network = Fields{{"allowOut", record.egress.allow},
+                        {"denyOut", record.egress.deny},
+                        {"allowPublicTraffic", has_public_previews(fleet.settings(), record)}};
+  if (!record.ingress.host_mask.empty()) network.set("maskRequestHost", record.ingress.host_mask);
+  return network;
+}
+
+Json describe(const Fleet& fleet, const InstanceRecord& record) {
   Fields metadata;
   for (const auto& [name, value] : record.metadata) metadata.emplace_back(name, value);
   return Fields{
@@ -73,7 +80,7 @@ Json describe(const InstanceRecord& record) {
       {"templateID", record.requested_template},
       {"clientID", "cordon"},
       {"envdVersion", kEnvdVersion},
-      {"domain", kDomain},
+      {"domain", fleet.settings().preview_domain},
       {"metadata", metadata},
       {"startedAt", format_time(record.created_at)},
       {"endAt", format_time(record.expires_at)},
@@ -82,7 +89,7 @@ Json describe(const InstanceRecord& record) {
       {"memoryMB", memory_of(record) >> 20U},
       {"diskSizeMB", std::min<uint64_t>(record.started.disk >> 20U, INT32_MAX)},
       {"allowInternetAccess", record.egress.has_internet},
-      {"network", Fields{{"allowOut", record.egress.allow}, {"denyOut", record.egress.deny}}},
+      {"network", describe_network(fleet, record)},
       {"lifecycle", Fields{{"onTimeout", record.at_timeout == State::gone ? "kill" : "pause"},
                            {"autoResume", record.auto_resumes}}}};
 }
@@ -96,27 +103,26 @@ void create(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   const Json body = exchange.read_json();
   check_only(body, {"templateID", "timeout", "metadata", "envVars", "allow_internet_access",
                     "network", "autoPause", "autoPauseMemory", "autoResume", "secure"});
-  check_only(body["network"], {"allowOut", "denyOut", "allowPublicTraffic"});
-  if (body["network"].flag("allowPublicTraffic"))
-    refuse(501, "Cordon does not support traffic to a sandbox's ports");
+  check_only(body["network"], {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost"});
   InstanceRecord record{
       .auto_resumes = body["autoResume"].flag("enabled"),
       .requested_template = body.text("templateID", "base"),
       .variables = variables_in(body, "envVars"),
-      .egress = egress_in(body["network"], body.flag("allow_internet_access", true))};
+      .egress = egress_in(body["network"], body.flag("allow_internet_access", true)),
+      .ingress = ingress_in(body["network"])};
   if (body.flag("autoPause"))
     record.at_timeout = body.flag("autoPauseMemory", true) ? State::frozen : State::stopped;
   for (auto& [name, value] : body.pairs("metadata"))
     record.metadata.push_back({std::move(name), std::move(value)});
-  exchange.reply(201,
-                 access_to(*fleet.create(caller, std::move(record), timeout_in(body))->record()));
+  exchange.reply(
+      201, access_to(fleet, *fleet.create(caller, std::move(record), timeout_in(body))->record()));
 }
 
 // The page token is the last item's creation time, so it stays valid while sandboxes are created
 // and removed.
 void send_page(Exchange& exchange, Instances all,
                const std::function<bool(const InstanceRecord&)>& matches,
-               Json (*describe_item)(const InstanceRecord&)) {
+               const std::function<Json(const InstanceRecord&)>& describe_item) {
   const auto number = [&](const char* name, int64_t default_value) {
     const std::string text = exchange.parameter(name);
     const auto value = text.empty() ? default_value : parse_number<int64_t>(text).value_or(0);
@@ -144,7 +150,7 @@ void send_page(Exchange& exchange, Instances all,
   exchange.reply(200, page);
 }
 
-void list(Exchange& exchange, Instances all) {
+void list(Exchange& exchange, const Fleet& fleet, Instances all) {
   const Query metadata = parse_query(exchange.parameter("metadata"));
   const std::string earliest = exchange.parameter("startedAfter");
   const std::optional<int64_t> started_after = earliest.empty() ? 0 : parse_time(earliest);
@@ -163,7 +169,8 @@ void list(Exchange& exchange, Instances all) {
            (kind.empty() || kind == record.requested_template) &&
            record.created_at >= *started_after;
   };
-  send_page(exchange, std::move(all), matches, describe);
+  send_page(exchange, std::move(all), matches,
+            [&](const InstanceRecord& record) { return describe(fleet, record); });
 }
 
 void list_snapshots(Exchange& exchange, Instances all) {
@@ -213,7 +220,8 @@ Json fork(const Json& body, Fleet& fleet, Instance& instance) {
   const Fleet::Seconds timeout = timeout_in(body);
   for (int64_t count = body.number("count", 1, 20, 1); count > 0; --count) {
     try {
-      all.emplace_back(Fields{{"sandbox", access_to(*fleet.fork(instance, timeout)->record())}});
+      all.emplace_back(
+          Fields{{"sandbox", access_to(fleet, *fleet.fork(instance, timeout)->record())}});
     } catch (const Error& error) {
       all.emplace_back(
           Fields{{"error", Fields{{"code", status_for(error)}, {"message", error.what()}}}});
@@ -230,12 +238,12 @@ bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller
   if (!instance || (action == "DELETE " && !fleet.kill(*instance)))
     refuse(404, "the sandbox {} was not found", id);
   if (action == "GET ") {
-    exchange.reply(200, describe(*instance->record()));
+    exchange.reply(200, describe(fleet, *instance->record()));
   } else if (action == "GET metrics") {
     exchange.reply(200, measure(exchange, fleet, *instance));
   } else if (action == "POST connect" || action == "POST resume") {
     fleet.resume(*instance, timeout_in(body), body.flag("memory", true));
-    exchange.reply(200, access_to(*instance->record()));
+    exchange.reply(200, access_to(fleet, *instance->record()));
   } else if (action == "POST fork") {
     exchange.reply(201, fork(body, fleet, *instance));
   } else if (action == "POST snapshots") {
@@ -270,7 +278,7 @@ bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   if (is_sandboxes && parts.size() == 1 && exchange.method() == "POST") {
     create(exchange, fleet, caller);
   } else if (is_sandboxes && parts.size() == 1 && exchange.method() == "GET") {
-    list(exchange, fleet.all(caller));
+    list(exchange, fleet, fleet.all(caller));
   } else if (exchange.is("GET", "/snapshots")) {
     list_snapshots(exchange, fleet.all(caller));
   } else if (exchange.is("DELETE", "/templates/*") && exchange.part() != "tags") {

@@ -60,6 +60,15 @@ class Exchange {
   void send(std::string_view piece);
   void end();
 
+  // For a proxy, which reads the rest of the request and writes the reply itself.
+  [[nodiscard]] ClientConnection& connection() { return connection_; }
+  [[nodiscard]] gateway::MessageReader& reader() { return reader_; }
+  void begin_proxied(int status) { reply_.status = status; }
+  void end_proxied(bool is_reusable) {
+    is_reply_complete_ = true;
+    is_reusable_ = is_reusable;
+  }
+
   // Returns a callback that throws Hangup if the client has disconnected.
   [[nodiscard]] client::Tick tick() const {
     return [this] { connection_.check_connected(); };

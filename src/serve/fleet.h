@@ -21,6 +21,8 @@ class Instance {
   [[nodiscard]] std::shared_ptr<const InstanceRecord> record() const;
   Rate& rate() { return rate_; }
   Quota& quota() { return quota_; }
+  Rate& preview_rate() { return preview_rate_; }
+  Quota& preview_quota() { return preview_quota_; }
   Broadcasts& commands() { return commands_; }
   Kernels& kernels() { return kernels_; }
   Watchers& watchers() { return watchers_; }
@@ -33,6 +35,8 @@ class Instance {
   std::shared_ptr<const InstanceRecord> record_;
   Rate rate_;
   Quota quota_;
+  Rate preview_rate_;
+  Quota preview_quota_;
   Broadcasts commands_;
   Kernels kernels_;
   Watchers watchers_;
@@ -66,6 +70,7 @@ class Fleet {
       const std::function<bool(const InstanceRecord&)>& is_proven) const;
   // Throws 401 if the key has been revoked.
   [[nodiscard]] Caller owner_of(const InstanceRecord& record) const;
+  [[nodiscard]] const protocol::ServiceSettings& settings() const { return settings_; }
   [[nodiscard]] uint64_t created() const { return created_; }
 
   // `record` has the fields that the client chose.

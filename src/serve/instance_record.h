@@ -24,6 +24,12 @@ struct InstanceRecord {
     std::vector<std::string> deny;
   };
 
+  // How the sandbox's previews are offered.
+  struct Ingress {
+    bool is_public = false;  // a visitor needs no traffic token
+    std::string host_mask;   // if not empty, replaces Host; ${PORT} stands for the port
+  };
+
   std::string id;  // the sandbox's name
   std::string token;
   State state = State::running;
@@ -41,6 +47,7 @@ struct InstanceRecord {
   std::string source;  // `source` and `label` are set only for a snapshot
   std::string label;
   std::string owner;  // the name of the key that created it
+  Ingress ingress;
 };
 
 // An id is derived from its token, so that a token can be checked after its sandbox has gone. A

@@ -52,11 +52,14 @@ struct StoredInstanceRecord {
   std::string label;
   AddedIn<2, std::string> owner;
   AddedIn<2, uint64_t> disk;
+  AddedIn<2, bool> is_public;
+  AddedIn<2, std::string> host_mask;
   static auto fields(auto& self) {
     return std::tie(self.id, self.token, self.state, self.at_timeout, self.auto_resumes,
                     self.template_name, self.requested_template, self.digest, self.created_at,
                     self.expires_at, self.metadata, self.variables, self.has_internet, self.allow,
-                    self.deny, self.run, self.source, self.label, self.owner, self.disk);
+                    self.deny, self.run, self.source, self.label, self.owner, self.disk,
+                    self.is_public, self.host_mask);
   }
 };
 
@@ -94,7 +97,9 @@ std::string encode_instance_record(const InstanceRecord& record) {
       record.source,
       record.label,
       {record.owner},
-      {started.disk}});
+      {started.disk},
+      {record.ingress.is_public},
+      {record.ingress.host_mask}});
 }
 
 InstanceRecord decode_instance_record(std::string_view bytes) {
@@ -126,7 +131,8 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
            stored.disk.value.value_or(0)},
           stored.source,
           stored.label,
-          stored.owner.value.value_or(kDefaultKeyName)};
+          stored.owner.value.value_or(kDefaultKeyName),
+          {stored.is_public.value.value_or(false), stored.host_mask.value.value_or("")}};
 }
 
 }  // namespace cordon::serve

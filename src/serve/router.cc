@@ -10,14 +10,6 @@
 namespace cordon::serve {
 namespace {
 
-constexpr std::string_view kDaemonPort = "49983";
-constexpr std::string_view kInterpreterPort = "49999";
-
-// Limits on concurrent requests to one sandbox and to all. They are below the connection limit,
-// which leaves room for other sandboxes and for requests with the server's key.
-constexpr size_t kMaxRequestsPerSandbox = 128;
-constexpr size_t kMaxSandboxRequests = 896;
-
 // Longer than the SDKs keep an idle connection, so that they close it first.
 constexpr std::chrono::seconds kIdleTimeout(75);
 
@@ -60,6 +52,7 @@ void Router::answer(Exchange& exchange, const std::function<void()>& on_authenti
 }
 
 void Router::route(Exchange& exchange, const std::function<void()>& on_authenticated) {
+  if (previews_.route(exchange, on_authenticated)) return;
   check_host_and_origin(exchange, settings_.hosts);
   if (!exchange.header("e2b-sandbox-id").empty() || exchange.path() == "/files") {
     const std::shared_ptr<Instance> instance = authenticate_instance(exchange);
@@ -84,7 +77,11 @@ std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange) {
   if (!instance) refuse(502, "the sandbox {} was not found", id);
   std::string token = exchange.header("x-access-token");
   if (token.empty()) token = exchange.header("e2b-traffic-access-token");
-  if (!matches_secret(token, instance->record()->token))
+  const std::shared_ptr<const InstanceRecord> record = instance->record();
+  const bool opens_contexts =
+      exchange.path() == "/contexts" || exchange.path().starts_with("/contexts/");
+  if (!matches_secret(token, record->token) &&
+      !(opens_contexts && matches_secret(token, traffic_token_of(*record))))
     refuse(401, "that is not this sandbox's token");
   return instance;
 }
@@ -94,9 +91,6 @@ void Router::route_instance(Exchange& exchange, Instance& instance) {
   const auto own = instance.quota().take(kMaxRequestsPerSandbox, "a sandbox");
   const auto shared = instance_requests_.take(kMaxSandboxRequests, "all sandboxes together");
   const std::shared_ptr<const InstanceRecord> record = instance.record();
-  const std::string port = exchange.header("e2b-sandbox-port");
-  if (!port.empty() && port != kDaemonPort && port != kInterpreterPort)
-    refuse(501, "Cordon does not support traffic to a sandbox's ports");
   check_user(*record, user_in(exchange));
   if (exchange.is("GET", "/health")) {
     fleet_.reach(instance);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "serve/mcp_route.h"
+#include "serve/previews.h"
 #include "serve/server.h"
 
 namespace cordon::serve {
@@ -13,7 +14,8 @@ class Router : public Handler {
       : settings_(settings),
         keys_(settings),
         fleet_(settings, keys_, fork_server, notify),
-        mcp_(fork_server, fleet_, notify) {}
+        mcp_(fork_server, fleet_, notify),
+        previews_(settings, fleet_, instance_requests_, kMaxSandboxRequests) {}
 
   void answer(Exchange& exchange, const std::function<void()>& on_authenticated) override;
   void sweep() override;
@@ -21,6 +23,11 @@ class Router : public Handler {
   void close() override { mcp_.close_all(); }
 
  private:
+  // Limits on concurrent requests to one sandbox and to all. They are below the connection limit,
+  // which leaves room for other sandboxes and for requests with the server's key.
+  static constexpr size_t kMaxRequestsPerSandbox = 128;
+  static constexpr size_t kMaxSandboxRequests = 896;
+
   void route(Exchange& exchange, const std::function<void()>& on_authenticated);
   std::shared_ptr<Instance> authenticate_instance(Exchange& exchange);
   void route_instance(Exchange& exchange, Instance& instance);
@@ -32,6 +39,7 @@ class Router : public Handler {
   McpSessions mcp_;
   Rate rate_;
   Quota instance_requests_;
+  Previews previews_;
   std::mutex mutex_;
   std::map<int, uint64_t> answers_;  // reply counts, by HTTP status
 };

@@ -115,7 +115,6 @@ test("what is not supported says so", async () => {
     () => Sandbox.create({ iam: { tokens: { a: { audience: "b", tokenType: "c" } } } }),
     () => Sandbox.create({ network: { rules } }),
     () => Sandbox.create({ network: { egressProxy: { address: "127.0.0.1:1" } } }),
-    () => Sandbox.create({ network: { allowPublicTraffic: true } }),
     () => Volume.create("volume"),
     () => Volume.list(),
     () => Secret.create("name", "made-up"),
@@ -124,7 +123,6 @@ test("what is not supported says so", async () => {
   ])
     await assert.rejects(call, /Cordon does not support/, String(call));
   const sandbox = await Sandbox.create();
-  assert.match(sandbox.getHost(3000), /\.invalid$/);
   await assert.rejects(sandbox.commands.run("id", { user: "daemon" }), /has one user/);
   await assert.rejects(sandbox.files.read("/etc/passwd", { user: "daemon" }), /has one user/);
   await assert.rejects(sandbox.getMcpToken());

@@ -172,11 +172,13 @@ TEST(InstanceRecord, ItIsStoredWholeAndACutOneIsRefused) {
                               .token = "made-up",
                               .state = InstanceRecord::State::frozen,
                               .metadata = {{"owner", "ada"}},
-                              .egress = {false, {"a.test"}, {}}};
+                              .egress = {false, {"a.test"}, {}},
+                              .ingress = {true, "app.test"}};
   const std::string bytes = encode_instance_record(record);
   const InstanceRecord read = decode_instance_record(bytes);
   EXPECT_TRUE(read.token == record.token && read.state == record.state);
   EXPECT_TRUE(read.metadata == record.metadata && read.egress.allow == record.egress.allow);
+  EXPECT_TRUE(read.ingress.is_public && read.ingress.host_mask == "app.test");
   EXPECT_NE(error_of([&] { return decode_instance_record(bytes.substr(0, bytes.size() - 1)); }),
             "");
 }

@@ -13,6 +13,7 @@
 #include "cli/run_options.h"
 #include "ops/fork_server_process.h"
 #include "plan/host/facts.h"
+#include "policy/host.h"
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "protocol/service.h"
@@ -42,9 +43,25 @@ std::string digest_of(const runtime::RunRequest& request) {
   return sha256_hex(encoded(all));
 }
 
-protocol::ServiceSettings::Template describe_template(const std::string& name, const std::string& source, const runtime::RunRequest& request) {
+protocol::ServiceSettings::Template describe_template(const std::string& name,
+                                                      const std::string& source,
+                                                      const runtime::RunRequest& request) {
   const auto timeout = request.policy.limits.timeout.value_or(std::chrono::milliseconds(0));
   return {name, source, digest_of(request), static_cast<uint64_t>(timeout.count())};
+}
+
+std::string parse_domain(const std::string& text) {
+  const std::optional<policy::Destination> domain = policy::parse_destination(text, 1);
+  if (!domain || !domain->host.is_name())
+    fail("'{}' is not a domain name, such as previews.example.net", text);
+  return text.find(':') == std::string::npos ? domain->host.name : domain->text();
+}
+
+protocol::ServiceSettings::PreviewAccess parse_preview_access(const std::string& text) {
+  using enum protocol::ServiceSettings::PreviewAccess;
+  if (text != "public" && text != "token" && text != "none")
+    fail("'{}' is not one of public, token and none", text);
+  return text == "public" ? open : (text == "token" ? token : none);
 }
 
 class Service {
@@ -61,6 +78,14 @@ class Service {
                   [this](const std::string& text) { add_template(text); });
     parser.option("hostname", "NAME", "a name, beside localhost, that clients reach it by",
                   [this](const std::string& name) { settings_.hosts.push_back(lower_case(name)); });
+    parser.option(
+        "preview-domain", "NAME[:PORT]",
+        "a sandbox's port is at PORT-ID.NAME (default: localhost, and the server's port)",
+        [this](const std::string& text) { settings_.preview_domain = parse_domain(text); });
+    parser.option(
+        "preview-access", "WHO",
+        "public (default): as each client chooses; token: always with the token; or none",
+        [this](const std::string& text) { settings_.preview_access = parse_preview_access(text); });
     parser.option("tls-cert", "FILE", "serve HTTPS with this certificate chain, in PEM",
                   [this](const std::string& path) { settings_.certificate = path; });
     parser.option("tls-key", "FILE", "and this private key",
@@ -94,7 +119,10 @@ class Service {
     if (!listener)
       fail("cannot listen at {}: {}; choose another address with --listen", endpoint_.text(),
            describe_errno(errno));
-    prepare_greeting(local_endpoint(listener).value_or(endpoint_));
+    endpoint_ = local_endpoint(listener).value_or(endpoint_);
+    if (settings_.preview_domain.empty())
+      settings_.preview_domain = fmt::format("localhost:{}", endpoint_.port);
+    prepare_greeting(endpoint_);
     print_notice(fmt::format("each sandbox gets the workspace {}", place.workspace.path));
     const Fd settings = make_memory_file(encoded(settings_));
     become_helper(program, {settings.get(), listener.get(), fork_server.get()}, {});
