@@ -3,10 +3,12 @@
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 
 #include "base/error.h"
@@ -47,8 +49,13 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside) {
 void enter_user_namespace_with_subordinate_ids(const plan::Plan& plan, FdRef proc) {
   Fd user;
   {
-    const Process maker = spawn_process(CLONE_NEWUSER | CLONE_FILES,
-                                        [&] { user = open_file(proc, "self/ns/user", O_RDONLY); });
+    // The maker stays alive, because a zombie's files in /proc belong to the host's root on many
+    // kernels.
+    const Process maker = fork_process(CLONE_NEWUSER | CLONE_FILES, [] {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      return pause();
+    });
+    user = open_file(proc, fmt::format("{}/ns/user", maker.pid()), O_RDONLY);
     const auto write_map = [&](const char* name, uint32_t own, IdRange range) {
       write_setting(proc, fmt::format("{}/{}", maker.pid(), name),
                     fmt::format("0 {} 1\n1 {} {}", own, range.first, range.count));
