@@ -157,7 +157,8 @@ void AuditLog::append(const std::vector<LogEntry>& entries) {
   }
 }
 
-LogReader::LogReader(FdRef directory) : file_(try_open(directory, kLogLines, O_RDONLY)) {
+LogReader::LogReader(FdRef directory, const std::string& name)
+    : file_(try_open(directory, name, O_RDONLY)) {
   if (!file_ && errno != ENOENT) fail_errno("open the audit log");
 }
 

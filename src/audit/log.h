@@ -42,7 +42,7 @@ class AuditLog {
 
 class LogReader {
  public:
-  explicit LogReader(FdRef directory);
+  explicit LogReader(FdRef directory, const std::string& name = kLogLines);
 
   // The next line, without its newline. Returns nullopt if no complete line is available yet.
   std::optional<std::string> next();

@@ -310,6 +310,11 @@ void LiveSandbox::tie() {
   await<reply::Done>();
 }
 
+void LiveSandbox::take() {
+  send_request(control_request::Take());
+  await<reply::Done>();
+}
+
 void LiveSandbox::stop(std::chrono::milliseconds grace) {
   debug("asking {} to stop within {} ms", name_, grace.count());
   send_request(control_request::Stop{static_cast<uint64_t>(grace.count())});

@@ -103,6 +103,8 @@ class LiveSandbox {
   void announce(const std::vector<std::string>& paths);
   // Makes the sandbox stop when this connection closes, for whatever reason.
   void tie();
+  // See control_request::Take.
+  void take();
   // `stop` does not wait, so that many sandboxes can stop in parallel. After `await_end`, the
   // supervisor has released the sandbox's lock.
   void stop(std::chrono::milliseconds grace);

@@ -71,7 +71,7 @@ class RootBuilder {
       case Kind::host:
       case Kind::socket: return add_host(mount);
       case Kind::device: return add_device(mount);
-      case Kind::storage: return attach(mount, clone_host(mount, kInertMount));
+      case Kind::storage: return add_storage(mount);
       case Kind::overlay: return add_overlay(mount);
       case Kind::image: return add_image(mount);
       case Kind::image_part: return add_image_part(mount);
@@ -191,6 +191,30 @@ class RootBuilder {
     attach(mount, std::move(tree));
   }
 
+  [[nodiscard]] std::vector<Fd> open_fork_layers(const std::string& storage) const {
+    std::vector<Fd> layers;
+    if (const auto found = plan_.fork_layers.find(base_name(storage));
+        found != plan_.fork_layers.end()) {
+      for (const std::string& path : found->second)
+        layers.push_back(open_without_links(path, O_PATH));
+    }
+    return layers;
+  }
+
+  void add_storage(const plan::Mount& mount) {
+    if (mount.source != plan_.home || !plan_.fork_layers.contains(plan::kHomePart))
+      return attach(mount, clone_host(mount, kInertMount));
+    const std::vector<Fd> layers = open_fork_layers(plan_.home);
+    Fd overlay;
+    try {
+      overlay = make_overlay({layers.begin(), layers.end()}, std::string(parent_of(plan_.home)),
+                             plan::kHomePart);
+    } catch (const Error& error) {
+      throw OverlayRefused(error.what(), error.code());
+    }
+    attach(mount, std::move(overlay));
+  }
+
   void add_memory(const plan::Mount& mount) {
     Fd tmpfs = make_tmpfs();
     if (!mount.writable) scratch_.push_back(duplicate(tmpfs));
@@ -251,7 +275,7 @@ class RootBuilder {
         if (!apply_idmap(shifted, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
         shown = attach_helper(std::move(shifted));
       }
-      std::vector<Fd> lower;
+      std::vector<Fd> lower = open_fork_layers(image.storage);
       for (const plan::ImageLayer& layer : image.layers | std::views::reverse) {
         if (layer.has_attributes && !image.owned_copy.empty())
           lower.push_back(open_without_links(join(layer.directory, image.owned_copy), O_PATH));

@@ -65,6 +65,10 @@ Guest::Guest(Fd socket, Fd listener, GuestOptions options)
 void Guest::serve() {
   try {
     serve_until_done();
+    message::Exited all;
+    add_usage(all);
+    channel_.send(message::FinalUsage{all.cpu_microseconds, all.largest_process_bytes});
+    channel_.flush();
   } catch (const std::exception& error) {
     // The guest's standard error leads nowhere.
     channel_.send(message::Log{error.what(), true});

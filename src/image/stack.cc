@@ -85,12 +85,14 @@ FdRef Stack::Directory::holder_of(const StackEntry& entry) const {
   return std::ranges::find(parts_, entry.layer, &Part::layer)->fd;
 }
 
-Stack::Stack(std::vector<Layer> layers, const std::string& upper)
-    : layers_(std::move(layers)), upper_(upper), tables_(layers_.size()) {
-  if (!upper.empty()) {
-    const Fd storage = try_open(kCurrentDirectory, std::string(parent_of(upper)), O_PATH);
-    if (Fd top = storage ? open_own(storage, base_name(upper), kOpenDirectory) : Fd())
-      root_.parts_.push_back({layers_.size(), std::move(top), true});
+Stack::Stack(std::vector<Layer> layers, const std::string& upper, std::vector<std::string> between)
+    : layers_(std::move(layers)), uppers_(std::move(between)), tables_(layers_.size()) {
+  if (!upper.empty()) uppers_.insert(uppers_.begin(), upper);
+  for (size_t index = 0; index < uppers_.size(); ++index) {
+    const std::string& path = uppers_[index];
+    const Fd storage = try_open(kCurrentDirectory, std::string(parent_of(path)), O_PATH);
+    if (Fd top = storage ? open_own(storage, base_name(path), kOpenDirectory) : Fd())
+      root_.parts_.push_back({layers_.size() + index, std::move(top), true});
   }
   for (size_t index = layers_.size(); index-- > 0;) {
     root_.parts_.push_back(
@@ -177,7 +179,9 @@ std::optional<StackEntry> Stack::find(std::string_view path, FollowLast follow) 
 }
 
 std::string Stack::host_path(const StackEntry& entry) const {
-  return join(entry.layer < layers_.size() ? layers_[entry.layer].files() : upper_, entry.path);
+  return join(entry.layer < layers_.size() ? layers_[entry.layer].files()
+                                           : uppers_.at(entry.layer - layers_.size()),
+              entry.path);
 }
 
 Fd Stack::open(const StackEntry& entry) const {

@@ -51,8 +51,10 @@ class Stack {
   };
 
   // The bottom layer comes first. `upper` is an overlay's upper directory on top of them, which may
-  // have opaque directories and any modes. It is skipped if it does not exist.
-  explicit Stack(std::vector<Layer> layers, const std::string& upper = "");
+  // have opaque directories and any modes. It is skipped if it does not exist. `between` are more
+  // directories of that kind, which lie beneath it, the topmost first.
+  explicit Stack(std::vector<Layer> layers, const std::string& upper = "",
+                 std::vector<std::string> between = {});
 
   // Speeds up lookups in the same few directories. The layers must not change afterwards.
   void remember_directories() { remembers_ = true; }
@@ -94,7 +96,7 @@ class Stack {
                                                        const std::string& name) const;
 
   std::vector<Layer> layers_;
-  std::string upper_;
+  std::vector<std::string> uppers_;
   Directory root_;
   mutable std::vector<std::optional<AttributeTable>> tables_;  // read on demand
   bool remembers_ = false;

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "protocol/frozen.h"
+#include "state/fork_layers.h"
 #include "state/state_directory.h"
 #include "sys/proc.h"
 #include "sys/signals.h"
@@ -122,7 +123,7 @@ std::vector<std::string> stores_of(const plan::Plan& plan) {
 
 uint64_t stored_usage(const plan::Plan& plan) {
   const std::string sandbox = state::sandbox_path(plan.state_directory, plan.name);
-  uint64_t total = 1 + usage_outside(plan, sandbox);
+  uint64_t total = 1 + usage_outside(plan, sandbox) + state::fork_layer_bytes(sandbox);
   for (const char* part : {"home", "trees"}) {
     if (const Fd top = try_open(kCurrentDirectory, join(sandbox, part), kOpenDirectory))
       total += share_beneath(top);

@@ -241,7 +241,7 @@ class Watchdog::Watcher {
 };
 
 Watchdog::Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
-                   const OomMonitor& oom_monitor)
+                   const OomMonitor& oom_monitor, bool defers_limits)
     : plan_(plan),
       started_(guest),
       oom_monitor_(oom_monitor),
@@ -251,14 +251,20 @@ Watchdog::Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
   if (plan.remote) return;  // the remote agent runs its own watchdog
   const plan::LimitPlan& limits = plan.limits;
   reports_ = make_pipe();
-  if (limits.disk) start(Role::disk);
-  if (limits.timeout || (limits.memory && limits.memory->enforcer != protocol::Enforcer::guest) ||
-      by_watchdog(limits.cpus))
-    start(Role::other_limits);
+  if (!defers_limits) start_limits();
   if (confine::MountWatch::is_needed(plan)) start(Role::covers);
   if (!limits.guards_free_space) return;
   free_space_.emplace(plan);
   timer_ = Fd(check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer"));
+}
+
+void Watchdog::start_limits() {
+  if (plan_.remote) return;
+  const plan::LimitPlan& limits = plan_.limits;
+  if (limits.disk) start(Role::disk);
+  if (limits.timeout || (limits.memory && limits.memory->enforcer != protocol::Enforcer::guest) ||
+      by_watchdog(limits.cpus))
+    start(Role::other_limits);
 }
 
 void Watchdog::start(Role role) {

@@ -20,9 +20,11 @@ inline constexpr std::chrono::seconds kVmShutdownTimeout(5);
 
 class Watchdog {
  public:
-  // Starts only the processes that the plan needs.
+  // Starts only the processes that the plan needs. With `defers_limits`, the caller must call
+  // `start_limits` before any command, and the limits count from then.
   Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
-           const OomMonitor& oom_monitor);
+           const OomMonitor& oom_monitor, bool defers_limits = false);
+  void start_limits();
 
   // Returns once the watchers have their initial measurements. No command may start before that.
   // If a watcher has failed, it kills the guest and throws.

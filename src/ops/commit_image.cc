@@ -11,7 +11,7 @@ namespace cordon::ops {
 image::StoredImage Sandbox::commit_image(const policy::ImageName& name) {
   const Release release(*this);
   claim_or_hold();
-  open_staging();
+  open_own_files();
   const state::KeptImage kept = directory_.status().image.value();
   if (kept.name.empty())
     fail("{} runs the host's programs; only a sandbox with an --image can become one",

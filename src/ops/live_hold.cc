@@ -131,10 +131,6 @@ void LiveHold::finish() {
 }
 
 state::LiveCheckpoint LiveHold::for_checkpoints() {
-  if (try_stat(directory_.fd(), state::kSubordinateIdsFile)) {
-    fail("{} has files of subordinate ids, so it cannot be copied while it runs; stop it first",
-         directory_.name().text());
-  }
   state::LiveCheckpoint live{[this] { pause(); }, [this] { resume(); }};
   if (!view_.is_remote && !view_.home.empty()) {
     live.home = {.shows_open_files = view_.shows_open_files,

@@ -7,7 +7,7 @@
 #include "remote/remote_proxy.h"
 #include "remote/ssh.h"
 #include "state/checkpoints.h"
-#include "state/fork.h"
+#include "state/fork_layers.h"
 #include "state/git_marks.h"
 #include "state/kept_options.h"
 #include "state/logs.h"
@@ -66,6 +66,17 @@ state::Staging& Sandbox::open_staging() {
   hold_->detach();
   hold_->attach(staging_.emplace(directory_));
   return *staging_;
+}
+
+state::Staging& Sandbox::open_own_files() {
+  state::Staging& staging = open_staging();
+  if (!hold_) {
+    state::thaw_fork_layers(directory_);
+  } else if (!state::find_fork_layers(directory_.path()).empty()) {
+    fail("{0} shares files with the sandbox that it was forked from; run `cordon stop {0}` first",
+         name());
+  }
+  return staging;
 }
 
 state::Staging& Sandbox::read_staging() {
@@ -144,7 +155,7 @@ const workspace::StagedTree& Sandbox::tree_of(const workspace::Change& change) {
 std::string Sandbox::checkpoint(const std::optional<policy::SandboxName>& label) {
   const Release release(*this);
   claim_or_hold();
-  state::Staging& staging = open_staging();
+  state::Staging& staging = open_own_files();
   const std::vector<std::string> taken = state::checkpoint_labels(directory_);
   size_t number = 1;
   while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
@@ -162,7 +173,7 @@ std::string Sandbox::checkpoint(const std::optional<policy::SandboxName>& label)
 state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
   const Release release(*this);
   claim_or_hold();
-  state::Staging& staging = open_staging();
+  state::Staging& staging = open_own_files();
   const auto live = hold_ ? std::optional(hold_->for_checkpoints()) : std::nullopt;
   if (hold_) {
     for (const workspace::StagedTree& tree : staging.trees())
@@ -181,30 +192,6 @@ state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
   }
   note(audit::LogEntry("rollback").add("label", label.text()));
   return result;
-}
-
-void Sandbox::fork(const policy::SandboxName& name, std::optional<TurnNumber> before) {
-  const Release release(*this);
-  claim_or_hold();
-  state::Staging& staging = open_staging();
-  if (before) static_cast<void>(state::Turns(directory_).find_saved(*before));
-  if (hold_) hold_->for_checkpoints().pause();
-  state::fork_sandbox(
-      state_, directory_, staging, name,
-      [this] {
-        if (hold_) hold_->finish();
-      },
-      [&](state::SandboxDirectory& fork) {
-        if (before) roll_back_fork(fork, *before);
-      });
-  const audit::LogEntry entry = audit::LogEntry("fork")
-                                    .add("from", this->name())
-                                    .add("to", name.text())
-                                    .add_if_set("turn", before.value_or(TurnNumber()).value);
-  note(entry);
-  if (const std::optional<state::SandboxDirectory> fork =
-          state::SandboxDirectory::open(state_, name))
-    state::note_in_log(*fork, entry, notify_);
 }
 
 void Sandbox::note_move(const plan::Plan& plan, const std::string& options) {

@@ -12,6 +12,7 @@
 #include "ops/apply_request.h"
 #include "ops/discard_choice.h"
 #include "ops/live_hold.h"
+#include "state/fork.h"
 #include "state/staging.h"
 #include "state/turns.h"
 #include "workspace/patch.h"
@@ -94,6 +95,9 @@ class Sandbox {
   state::RolledBack rollback(TurnNumber turn);
   // With `before`, the fork has the workspace as it was before that turn.
   void fork(const policy::SandboxName& name, std::optional<TurnNumber> before = std::nullopt);
+  // The forks all have the files of one moment, and share the large ones. After a failure, some may
+  // exist. Only a snapshot, which may never run, is flushed.
+  void fork_sharing(const std::vector<policy::SandboxName>& names, bool is_snapshot);
 
   // Makes an image of the sandbox's own, with its changes as one more layer.
   image::StoredImage commit_image(const policy::ImageName& name);
@@ -122,6 +126,8 @@ class Sandbox {
   void claim_or_hold();
   // After `claim_or_hold`.
   state::Staging& open_staging();
+  // The same, for work that needs the whole home and all changes to the image in one place.
+  state::Staging& open_own_files();
   // Only for reading, so it needs no lock on a running sandbox.
   state::Staging& read_staging();
   Discarded discard_running(const ChooseDiscard& choose);
@@ -129,6 +135,9 @@ class Sandbox {
   Discarded clear_stopped();
   void check_workspace() const;
   workspace::ChangeSet show(state::TurnDiff diff);
+  void copy_to_fork(state::Staging& staging, const policy::SandboxName& name,
+                    state::ForkOptions options);
+  void note_fork(const policy::SandboxName& name, std::optional<TurnNumber> before);
   void roll_back_fork(state::SandboxDirectory& fork, TurnNumber turn);
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(ApplyRequest request);

@@ -54,7 +54,7 @@ state::RolledBack Sandbox::rollback(TurnNumber turn) {
   const Release release(*this);
   claim_or_hold();
   check_workspace();
-  state::Staging& staging = open_staging();
+  state::Staging& staging = open_own_files();
   state::Turns(directory_).check_fits(turn, directory_, staging.trees());
   std::optional<state::LiveCheckpoint> live;
   if (hold_) live = {hold_->for_checkpoints().pause, [] {}};

@@ -11,6 +11,7 @@
 #include "plan/agent_view.h"
 #include "plan/environment.h"
 #include "plan/fit.h"
+#include "plan/fork_layers.h"
 #include "plan/host/facts.h"
 #include "plan/identity.h"
 #include "plan/staging_plan.h"
@@ -100,6 +101,7 @@ void plan_filter(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   const auto holds_renames = [](const StagedTreePlan& tree) { return tree.layers.holds_renames; };
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .intercept_renames = std::ranges::any_of(plan.trees, holds_renames) ||
+                                      plan.fork_layers.contains(kHomePart) ||
                                       (plan.image && plan.backend.traits.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace,
@@ -333,6 +335,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
   announce_backend(plan);
   plan_environment(policy, facts, workload_user, plan);
   plan_agent_variables(policy, facts, plan);
+  plan_fork_layers(facts, plan);
   plan_filter(policy, facts, plan);
   // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
   if (traits.is_remote()) {

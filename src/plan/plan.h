@@ -177,6 +177,8 @@ struct LimitPlan {
   [[nodiscard]] std::optional<uint64_t> setting_for(std::string_view controller) const;
 };
 
+inline constexpr const char* kHomePart = "home";  // in a sandbox's directory
+
 struct ImageLayer {
   std::string directory;
   std::string files;
@@ -313,6 +315,9 @@ struct Plan {
   std::string home;         // where the private home is stored
   std::string shared_home;  // the name of the home, if --home gives one
   HomePlan home_contents;
+  // The layers that a fork mounts beneath its home and its image layer, by the base name of each
+  // one's storage. The topmost comes first.
+  std::map<std::string, std::vector<std::string>, std::less<>> fork_layers;
   std::string profile;  // its name, if there is one
   std::vector<ProgramPlan> brought_programs;
   std::shared_ptr<const DevcontainerPlan> devcontainer;

@@ -174,6 +174,11 @@ struct Connect {
   static auto fields(auto& self) { return std::tie(self.port); }
 };
 
+// Puts a sandbox that waits in a server's pool to use. It undoes the client's Tie.
+struct Take {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
@@ -182,7 +187,8 @@ using ControlRequest =
                  control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
                  control_request::Tie, control_request::Hold, control_request::Pause,
                  control_request::Announce, control_request::ShowPlaces, control_request::Publish,
-                 control_request::ShowPorts, control_request::Attach, control_request::Connect>;
+                 control_request::ShowPorts, control_request::Attach, control_request::Connect,
+                 control_request::Take>;
 
 namespace reply {
 

@@ -116,7 +116,8 @@ struct CommandUser {
   bool has_others_variables = false;  // HOME and USER are not those of the sandbox's own user
   bool operator==(const CommandUser&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.has_sudo, self.keeps_home, self.added_account, self.added_group, self.has_others_variables);
+    return std::tie(self.name, self.has_sudo, self.keeps_home, self.added_account, self.added_group,
+                    self.has_others_variables);
   }
 };
 
@@ -301,6 +302,16 @@ struct Measured {
   }
 };
 
+// The guest's last message. Both are measured over every process that has run in the sandbox.
+struct FinalUsage {
+  static constexpr uint8_t kTag = 31;
+  uint64_t cpu_microseconds = 0;
+  uint64_t largest_process_bytes = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.cpu_microseconds, self.largest_process_bytes);
+  }
+};
+
 // A traced command is about to use a path.
 struct Traced {
   static constexpr uint8_t kTag = 18;
@@ -421,7 +432,7 @@ using GuestToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
                  message::Stopped, message::Exited, message::SpawnFailed, message::Blocked,
                  message::Bridged, message::Measured, message::Traced, message::Log,
-                 message::GitCall, message::Hook>;
+                 message::GitCall, message::Hook, message::FinalUsage>;
 using ClientToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::Control>;

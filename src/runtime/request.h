@@ -34,6 +34,7 @@ struct RunRequest {
   // The client works in the private home on purpose and fetches its files itself, as for `serve`.
   bool works_in_home = false;
   bool is_for_copy = false;  // for `create_sandbox`: serves only `cordon cp`, then stops by itself
+  bool is_pooled = false;    // it runs nothing, and is removed at its end, until a client takes it
   // Called in the supervisor once a sandbox without a main command is live.
   std::function<void(const plan::Plan& plan)> on_live;
   // For a build step: the image in place of the policy's, and what to do in the sandbox's directory

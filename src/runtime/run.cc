@@ -9,6 +9,7 @@
 #include "runtime/auto_applier.h"
 #include "runtime/hidden_history.h"
 #include "runtime/launch.h"
+#include "runtime/pooling.h"
 #include "runtime/select.h"
 #include "runtime/tree_notices.h"
 #include "runtime/unstaged.h"
@@ -75,6 +76,7 @@ class Run {
     try {
       plan::Plan first =
           selection_.claim(notify_, [this](const plan::Plan& plan) { return approve(plan); });
+      if (is_in_pool_) selection_.staging().set_lifetime(state::Lifetime::one_run);
       if (request_.on_claimed) request_.on_claimed(selection_.directory());
       launch_and_supervise(std::move(first));
       if (plan_->subordinate_ids) state::reclaim_subordinate_files(selection_.directory().fd());
@@ -96,6 +98,7 @@ class Run {
     const plan::Place& place = selection_.place();
     if (plan.staging.auto_applies && request_.discarded)
       fail("--rm discards the changes, and --auto-apply applies them; choose one");
+    if (is_in_pool_) check_can_be_pooled(plan);
     confirm_expense(plan, request_);
     const std::vector<std::string> values =
         supervisor::fetch_secrets(plan, place, request_.command, notify_);
@@ -209,7 +212,7 @@ class Run {
     plan_ = launched.plan;
     confine::StartedGuest& guest = launched.guest;
     monitor_ = guest.monitor;
-    limits::Watchdog watchdog(*plan_, guest, launched.cgroups->oom_monitor());
+    limits::Watchdog watchdog(*plan_, guest, launched.cgroups->oom_monitor(), is_in_pool_);
     supervisor::RunLog& log =
         log_.emplace(state::open_log_directory(selection_.directory()), *plan_,
                      request_.keeps_footprint ? &result_.footprint : nullptr);
@@ -220,6 +223,7 @@ class Run {
     supervisor::Supervisor supervisor({*plan_, guest, watchdog, follower, network_.value(), log,
                                        attempt.signals.value(), selection_.directory().fd(),
                                        notify_, request_.is_for_copy});
+    if (is_in_pool_) supervisor.wait_in_pool([&] { leave_pool(watchdog); });
     remember_start();
     watchdog.await_watchers();  // they have started up during the steps above
     if (!plan_->remote) announce(*plan_, attempt);
@@ -248,6 +252,16 @@ class Run {
     guest.end();
     debug("the sandbox has ended: {}, status {}", protocol::name_of(result_.outcome.reason),
           result_.outcome.exit_code);
+  }
+
+  void leave_pool(limits::Watchdog& watchdog) {
+    check_image_is_current(request_, *plan_);
+    // What the host has changed meanwhile must not count against --disk.
+    if (plan_->limits.disk) follower_.value().catch_up();
+    watchdog.start_limits();
+    watchdog.await_watchers();
+    selection_.staging().set_lifetime(state::Lifetime::lasting);
+    is_in_pool_ = false;
   }
 
   // Stores what later commands need to know of this start.
@@ -391,7 +405,7 @@ class Run {
     follower_.reset();
     monitor_.reset();
     resources_.reset();
-    selection_.release(has_run_);
+    selection_.release(has_run_ && !is_in_pool_);
   }
 
   const RunRequest& request_;
@@ -413,6 +427,7 @@ class Run {
   std::shared_ptr<confine::Monitor> monitor_;
   confine::BackendResources resources_;
   bool has_run_ = false;
+  bool is_in_pool_ = request_.is_pooled;
 };
 
 }  // namespace

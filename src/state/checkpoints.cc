@@ -12,6 +12,7 @@
 #include "state/imports.h"
 #include "state/kept_options.h"
 #include "state/logins.h"
+#include "state/subordinate_ownership.h"
 #include "sys/tree.h"
 #include "workspace/clone.h"
 #include "workspace/image_layer.h"
@@ -92,6 +93,7 @@ class CheckpointWriter {
       const std::vector<std::string> labels = checkpoint_labels(directory_);
       copy_image_layers(holder_, draft_,
                         labels.empty() ? "" : checkpoint_path(directory_, labels.back()));
+      reclaim_copied_files(own, open_file(own, kDraft, kOpenDirectory));
       if (live != nullptr && resumes) live->resume();
       describe(status);
       if (renameat2(own.get(), kDraft, own.get(), name.c_str(), RENAME_EXCHANGE) < 0) {

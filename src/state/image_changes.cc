@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "image/layer_writer.h"
+#include "state/fork_layers.h"
 #include "state/owned_layers.h"
 #include "sys/file_copy.h"
 #include "sys/recorded_owner.h"
@@ -255,6 +256,7 @@ void note_placed_entries(const std::string& storage, const plan::Plan& plan) {
 }
 
 bool has_image_changes(const std::string& storage, const std::vector<image::Layer>& layers) {
+  if (!fork_layers_beneath(storage).empty()) return true;
   const UpperLayer upper(storage);
   return upper.root() && has_changes_in(upper, upper.root(), image::Stack(layers).root(), 0);
 }

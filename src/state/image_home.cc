@@ -11,6 +11,7 @@
 #include "base/wall_clock.h"
 #include "confine/mount_points.h"
 #include "image/store.h"
+#include "state/fork_layers.h"
 #include "state/image_copy.h"
 #include "state/owned_layers.h"
 #include "state/private_home.h"
@@ -22,7 +23,6 @@
 namespace cordon::state {
 namespace {
 
-constexpr const char* kCopiedList = ".cordon-image";  // in the home
 constexpr const char* kCopyDraft = ".cordon-image-draft";
 
 // Many programs keep their files in these, so each of their entries is judged by itself.
@@ -203,7 +203,7 @@ image::Stack open_changed_image(const std::vector<image::Layer>& layers,
   const std::string copy = changes + plan::kImageCopySuffix;
   return try_stat(kCurrentDirectory, join(copy, workspace::kCopiedMark))
              ? image::Stack({}, join(copy, "copy"))
-             : image::Stack(layers, join(changes, "upper"));
+             : image::Stack(layers, join(changes, "upper"), fork_layers_beneath(changes));
 }
 
 std::vector<plan::ImageHomeEntry> find_image_home_entries(const image::Stack& image,

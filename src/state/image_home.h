@@ -13,6 +13,8 @@
 
 namespace cordon::state {
 
+inline constexpr const char* kCopiedList = ".cordon-image";  // in the home
+
 // The image as a sandbox has left it. `changes` is the directory of the sandbox's upper layer.
 image::Stack open_changed_image(const std::vector<image::Layer>& layers,
                                 const std::string& changes);

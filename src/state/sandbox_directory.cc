@@ -9,6 +9,7 @@
 #include "base/record.h"
 #include "base/text.h"
 #include "remote/remote_proxy.h"
+#include "state/fork_layers.h"
 #include "state/git_marks.h"
 #include "state/kept_image.h"
 #include "state/logs.h"
@@ -167,15 +168,18 @@ void SandboxDirectory::save(const Status& status) {
 void SandboxDirectory::remove() {
   retry_with_reserve(state_path(), [this] { reclaim_subordinate_files(fd_); });
   clear_git_marks(*this, {});
+  const bool has_holds = has_fork_layer_holds(*this);
   const std::string doomed = hidden_name(parent_of(path_));
   // On a full disk, even the rename may fail.
   remove_tree(kCurrentDirectory, rename(path_.c_str(), doomed.c_str()) == 0 ? doomed : path_);
   workspace::sweep_frozen_layers(layers_path());
+  if (has_holds) sweep_fork_layers(state_path());
 }
 
 void sweep_abandoned(const StateDirectory& state) {
   const Fd all = try_open(state.fd(), "sandboxes", kOpenDirectory);
   if (!all) return;
+  sweep_fork_layers(state.path());
   constexpr int64_t kMinute = 60'000'000'000;
   for (const DirectoryEntry& entry : list_directory(all)) {
     if (entry.name.starts_with('.')) {

@@ -12,6 +12,7 @@
 #include "image/store.h"
 #include "state/checkpoints.h"
 #include "state/flush.h"
+#include "state/fork_layers.h"
 #include "state/git_marks.h"
 #include "state/home_entries.h"
 #include "state/host_hooks.h"
@@ -32,6 +33,7 @@
 #include "workspace/git/borrowers.h"
 #include "workspace/git/ref_baseline.h"
 #include "workspace/image_layer.h"
+#include "workspace/layers.h"
 #include "workspace/spare_directories.h"
 #include "workspace/start.h"
 
@@ -132,6 +134,7 @@ void Staging::open_trees() {
 
 plan::Storage Staging::storage() const {
   plan::Storage storage{directory_.name().text(), directory_.path()};
+  storage.fork_layers = find_fork_layers(directory_.path());
   for (const workspace::StagedTree& tree : trees_) {
     const workspace::ManifestHeader& header = tree.manifest().header;
     const workspace::Layers& layers = header.layers;
@@ -264,6 +267,8 @@ workspace::StagedTree Staging::find_tree(size_t index, const plan::StagedTreePla
 workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
                                           const workspace::CopyProgress& progress) {
   fill_reserve(directory_.state_path());
+  thaw_fork_layers(directory_, &plan);
+  if (plan.fork_layers.contains(plan::kHomePart)) workspace::renew_workdir(directory_.fd());
   bool is_alone = true;
   const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home, is_alone);
   const Fd home =
@@ -323,6 +328,11 @@ void Staging::keep_image(const plan::Plan& plan, const workspace::Notify& notify
       fmt::format("the sandbox was on another image; `--image {}` returns to that one, with the "
                   "sandbox's changes to it",
                   image::short_image_id(before.id)));
+}
+
+void Staging::set_lifetime(Lifetime lifetime) {
+  status_.lifetime = lifetime;
+  directory_.save(status_);
 }
 
 void Staging::begin_run(int64_t time) {
@@ -476,12 +486,12 @@ void Staging::keep_trees_as_spares() noexcept {
   }
 }
 
-void adopt_status(SandboxDirectory& directory, Status status, Lifetime lifetime) {
+void adopt_status(SandboxDirectory& directory, Status status, Lifetime lifetime, bool flushes) {
   status.lifetime = lifetime;
   status.boot = current_boot();
   status.used = status.settled = wall_clock_now();
   directory.save(status);
-  flush_now(directory.fd(), status.settled);
+  if (flushes) flush_now(directory.fd(), status.settled);
 }
 
 // The stored paths are relative to the state directory, which may be moved.

@@ -43,6 +43,7 @@ class Staging {
   workspace::RefreshResult prepare(const plan::Plan& plan, const workspace::CopyProgress& progress);
   // Records the image that later starts continue on, and tells the user if it replaces another.
   void keep_image(const plan::Plan& plan, const workspace::Notify& notify);
+  void set_lifetime(Lifetime lifetime);
   void begin_run(int64_t time);
   // Brings the baselines and the status up to date, and starts a flush if there is something new.
   workspace::ChangeSet settle();
@@ -87,7 +88,8 @@ class Staging {
 };
 
 // Gives a sandbox whose files have just been copied the status that they had, and flushes them.
-void adopt_status(SandboxDirectory& directory, Status status, Lifetime lifetime);
+void adopt_status(SandboxDirectory& directory, Status status, Lifetime lifetime,
+                  bool flushes = true);
 
 // Counts the changes as a listing shows them: all of git's own files count as one.
 size_t count_listed(const workspace::ChangeSet& set);

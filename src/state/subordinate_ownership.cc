@@ -41,8 +41,9 @@ struct StoredOwners {
   static auto fields(auto& self) { return std::tie(self.files); }
 };
 
-std::optional<MappingRecord> read_mapping_record(FdRef sandbox) {
-  const std::optional<std::string> bytes = try_read_file(sandbox, kSubordinateIdsFile);
+std::optional<MappingRecord> read_mapping_record(FdRef sandbox,
+                                                 const char* name = kSubordinateIdsFile) {
+  const std::optional<std::string> bytes = try_read_file(sandbox, name);
   if (!bytes) return std::nullopt;
   return decode_record<MappingRecord>(*bytes, "the record of subordinate ids");
 }
@@ -107,7 +108,9 @@ void walk_subordinate_files(FdRef top, const SubordinateIds& ids,
   }
 }
 
-void list_owners(FdRef sandbox, const std::string& path, const MappingRecord& mapping) {
+// Writes the list to the same layer of `holder`.
+void list_owners(FdRef sandbox, const std::string& path, const MappingRecord& mapping,
+                 FdRef holder) {
   const Fd layer = try_open(sandbox, path, kOpenDirectory);
   const Fd upper = layer ? try_open(layer, "upper", kOpenDirectory) : Fd();
   if (!upper) return;
@@ -116,7 +119,19 @@ void list_owners(FdRef sandbox, const std::string& path, const MappingRecord& ma
                          [&](FdRef, const std::string&, const Ownership& entry) {
                            if (!entry.path.empty()) list.push_back(entry);
                          });
-  write_owners(layer, std::move(list));
+  write_owners(open_file(holder, path, kOpenDirectory), std::move(list));
+}
+
+void give_to_workload(FdRef holder, const MappingRecord& mapping) {
+  const auto take = [&](FdRef directory, const std::string& name, const Ownership& /*entry*/) {
+    set_owner(directory, name, mapping.workload);
+  };
+  // The last two are the work directory of a fork's home, and an unfinished checkpoint.
+  for (const char* part : {"trees", "home", "work", "draft"}) {
+    if (!stat_entry(holder, part)) continue;
+    if (part == std::string_view("home")) set_owner(holder, part, mapping.workload);
+    walk_subordinate_files(open_file(holder, part, kOpenDirectory), mapping.ids, take);
+  }
 }
 
 // Skips missing files, which a run without subordinate ids may have removed since.
@@ -138,9 +153,32 @@ void restore_owners(FdRef sandbox, const std::string& layer, const MappingRecord
 // Between runs the home's owners are forgotten, so all of it goes to the user whose home it is.
 void give_home_away(FdRef sandbox, const MappingRecord& mapping) {
   if (mapping.home_uid.value.value_or(0) == 0) return;
-  const Owner owner{mapping.ids.users.outside(*mapping.home_uid.value, mapping.workload.uid),
-                    mapping.ids.groups.outside(mapping.home_gid.value.value_or(0), mapping.workload.gid)};
+  const Owner owner{
+      mapping.ids.users.outside(*mapping.home_uid.value, mapping.workload.uid),
+      mapping.ids.groups.outside(mapping.home_gid.value.value_or(0), mapping.workload.gid)};
   workspace::chown_tree(open_file(sandbox, "home", kOpenDirectory), owner);
+}
+
+void lend_files(FdRef sandbox, MappingRecord mapping) {
+  mapping.has_unlisted_owners = false;
+  std::map<std::string, std::vector<Ownership>> lists;
+  for (const std::string& layer : listed_layers(sandbox, mapping)) {
+    if (auto list = read_owners(sandbox, layer); list && !list->empty())
+      lists[layer] = std::move(*list);
+  }
+  run_with_subordinate_ids(mapping.ids, mapping.workload, [&] {
+    if (!lists.empty()) replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
+    for (const auto& [layer, list] : lists) restore_owners(sandbox, layer, mapping, list);
+    mapping.has_unlisted_owners = true;
+    replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
+    give_home_away(sandbox, mapping);
+  });
+}
+
+// Whether this process has entered a namespace with the subordinate ids for good.
+bool& has_entered_namespace() {
+  static bool has_entered = false;
+  return has_entered;
 }
 
 }  // namespace
@@ -151,7 +189,7 @@ void write_owners(FdRef layer, std::vector<Ownership> list) {
 
 void run_with_subordinate_ids(const SubordinateIds& ids, Owner workload,
                               const std::function<void()>& body) {
-  if (geteuid() == 0) return body();
+  if (geteuid() == 0 || has_entered_namespace()) return body();
   const Fd users = make_subordinate_namespace(ids, workload);
   spawn_process(0, [&] {
     check(setns(users.get(), CLONE_NEWUSER), "use the subordinate ids");
@@ -165,18 +203,7 @@ void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan) {
   const Owner home = plan.users.home_owner.value_or(Owner());
   mapping.home_uid.value = home.uid;
   mapping.home_gid.value = home.gid;
-  std::map<std::string, std::vector<Ownership>> lists;
-  for (const std::string& layer : listed_layers(sandbox, mapping)) {
-    if (auto list = read_owners(sandbox, layer); list && !list->empty())
-      lists[layer] = std::move(*list);
-  }
-  run_with_subordinate_ids(mapping.ids, mapping.workload, [&] {
-    if (!lists.empty()) replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
-    for (const auto& [layer, list] : lists) restore_owners(sandbox, layer, mapping, list);
-    mapping.has_unlisted_owners = true;
-    replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
-    give_home_away(sandbox, mapping);
-  });
+  lend_files(sandbox, std::move(mapping));
 }
 
 OwnerLookup find_owners(FdRef sandbox, const std::string& storage) {
@@ -211,17 +238,10 @@ void reclaim_subordinate_files(FdRef sandbox) {
     run_with_subordinate_ids(mapping->ids, mapping->workload, [&] {
       if (std::exchange(mapping->has_unlisted_owners, false)) {
         for (const std::string& layer : listed_layers(sandbox, *mapping))
-          list_owners(sandbox, layer, *mapping);
+          list_owners(sandbox, layer, *mapping, sandbox);
         replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(*mapping));
       }
-      const auto take = [&](FdRef directory, const std::string& name, const Ownership& /*entry*/) {
-        set_owner(directory, name, mapping->workload);
-      };
-      for (const char* part : {"trees", "home"}) {
-        if (!stat_entry(sandbox, part)) continue;
-        if (part == std::string_view("home")) set_owner(sandbox, part, mapping->workload);
-        walk_subordinate_files(open_file(sandbox, part, kOpenDirectory), mapping->ids, take);
-      }
+      give_to_workload(sandbox, *mapping);
     });
   } catch (const IdMappingRefused& refusal) {
     fail(
@@ -229,13 +249,48 @@ void reclaim_subordinate_files(FdRef sandbox) {
         "now ({}); have them put back in /etc/subuid and /etc/subgid",
         mapping->ids.users.first, refusal.what());
   }
-  remove_file(sandbox, kSubordinateIdsFile);
+  if (renameat(sandbox.get(), kSubordinateIdsFile, sandbox.get(), kLastSubordinateIdsFile) < 0)
+    remove_file(sandbox, kSubordinateIdsFile);
+}
+
+void lend_files_as_last_time(FdRef sandbox) {
+  const std::optional<MappingRecord> mapping =
+      read_mapping_record(sandbox, kLastSubordinateIdsFile);
+  // A later run with one id has removed the list.
+  if (mapping && read_owners(sandbox, mapping->layer)) lend_files(sandbox, *mapping);
+}
+
+void lend_files_as_in(FdRef sandbox, FdRef holder) {
+  if (const auto mapping = read_mapping_record(holder)) lend_files(sandbox, *mapping);
+}
+
+void copy_subordinate_record(FdRef sandbox, FdRef holder) {
+  if (const std::optional<std::string> bytes = try_read_file(sandbox, kSubordinateIdsFile))
+    replace_file_durably(holder, kSubordinateIdsFile, *bytes);
+}
+
+// The copy may have links to an earlier checkpoint's files, so the owners are the originals'.
+void reclaim_copied_files(FdRef sandbox, FdRef copy) {
+  const std::optional<MappingRecord> mapping = read_mapping_record(sandbox);
+  if (!mapping) return;
+  for (const std::string& layer : listed_layers(sandbox, *mapping))
+    list_owners(sandbox, layer, *mapping, copy);
+  give_to_workload(copy, *mapping);
+}
+
+std::optional<std::pair<SubordinateIds, Owner>> find_lent_ids(FdRef holder) {
+  const std::optional<MappingRecord> mapping = read_mapping_record(holder);
+  return mapping ? std::optional(std::pair(mapping->ids, mapping->workload)) : std::nullopt;
+}
+
+void run_with_ids_of(FdRef holder, const std::function<void()>& body) {
+  const auto lent = find_lent_ids(holder);
+  lent ? run_with_subordinate_ids(lent->first, lent->second, body) : body();
 }
 
 void enter_subordinate_namespace(FdRef sandbox) {
-  static bool has_entered = false;
   const std::optional<MappingRecord> mapping = read_mapping_record(sandbox);
-  if (!mapping || geteuid() == 0 || std::exchange(has_entered, true)) return;
+  if (!mapping || geteuid() == 0 || std::exchange(has_entered_namespace(), true)) return;
   check(setns(make_subordinate_namespace(mapping->ids, mapping->workload).get(), CLONE_NEWUSER),
         "use the subordinate ids");
 }

@@ -16,6 +16,8 @@ namespace cordon::state {
 
 // Exists in the sandbox's directory while its files may belong to subordinate ids.
 inline constexpr const char* kSubordinateIdsFile = "loan";
+// What that file is renamed to afterwards.
+inline constexpr const char* kLastSubordinateIdsFile = "last-loan";
 
 // The ids are those inside the sandbox, so that a list of these is valid for any subordinate range.
 struct Ownership {
@@ -50,6 +52,23 @@ void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan);
 // Call after such a run, even a killed one. Records the owners, and gives the files back to the
 // workload's id. Does nothing if there was no such run. The caller must hold the sandbox's lock.
 void reclaim_subordinate_files(FdRef sandbox);
+
+// These two give a stopped sandbox's files their owners again, until `reclaim_subordinate_files`:
+// with the ids of its last run, or with those that `holder` has a record of. Both do nothing
+// without such ids.
+void lend_files_as_last_time(FdRef sandbox);
+void lend_files_as_in(FdRef sandbox, FdRef holder);
+
+// Call before files of a running sandbox are copied to `holder` with their owners. Does nothing
+// without subordinate ids, like the next.
+void copy_subordinate_record(FdRef sandbox, FdRef holder);
+// For a checkpoint of a running sandbox: records the owners of the image layer's files in `copy`,
+// and gives all of its files to the workload's id.
+void reclaim_copied_files(FdRef sandbox, FdRef copy);
+// The ids that the files in `holder` may belong to, and the workload's own.
+std::optional<std::pair<SubordinateIds, Owner>> find_lent_ids(FdRef holder);
+// Runs `body` with every capability over those ids, if there are any.
+void run_with_ids_of(FdRef holder, const std::function<void()>& body);
 
 // The true owners in the image layer at `storage`. Unset if it has had no such run. While one goes
 // on, the caller must have entered its namespace.

@@ -134,6 +134,7 @@ void ControlServer::handle(ControlClient& client, message::Spawn request) {
        --count)
     descriptors.push_back(client.channel->take_descriptor());
   try {
+    if (on_taken_) fail("the sandbox waits in a server's pool, and runs nothing until it is taken");
     if (request.arguments.empty()) fail("no command was given");
     if (request.pipes.size() > protocol::kMaxArgumentPipes) fail("too many pipes were given");
     if (welcome_.is_for_copy && request.arguments.front() != plan::kGuestPath)
@@ -188,6 +189,11 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
                                 std::holds_alternative<control_request::ShowPlaces>(request);
   if (welcome_.is_for_copy && !is_always_served)
     fail("the sandbox has been started only for `cordon cp`");
+  // Whatever changed it would reach a client that expects a new sandbox.
+  if (on_taken_ && !is_always_served && !std::holds_alternative<control_request::Tie>(request) &&
+      !std::holds_alternative<control_request::ShowPorts>(request) &&
+      !std::holds_alternative<control_request::Take>(request))
+    fail("the sandbox waits in a server's pool");
   const Overloaded handlers{
       [&](const control_request::Inspect& inspect) {
         client.wants_usage = inspect.with_usage;
@@ -224,6 +230,14 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
       [&](const control_request::Attach& viewer) { attach(client, viewer); },
       [&](control_request::Tie /*request*/) {
         client.is_tied = true;
+        answer(reply::Done());
+      },
+      [&](control_request::Take /*request*/) {
+        if (!on_taken_ || !client.is_tied) fail("the sandbox does not wait in this client's pool");
+        on_taken_();
+        on_taken_ = nullptr;
+        client.is_tied = false;
+        started_ = wall_clock_now();
         answer(reply::Done());
       },
       [&](const control_request::Narrow& narrowing) {

@@ -30,6 +30,8 @@ class ControlServer {
   // after.
   void also_pause_with(std::function<void(bool)> freeze) { freeze_ = std::move(freeze); }
 
+  void wait_in_pool(std::function<void()> on_taken) { on_taken_ = std::move(on_taken); }
+
   void watch(Poller& poller);
   // Forwards a message from the guest if it is meant for a client, and returns whether it was.
   bool route(const auto& message) {
@@ -94,6 +96,7 @@ class ControlServer {
   bool is_frozen_by_request_ = false;
   bool is_frozen_ = false;
   std::function<void(bool)> freeze_;
+  std::function<void()> on_taken_;  // set while the sandbox waits in a pool
   bool has_attached_ = false;
   Fd listener_;
   int64_t started_;

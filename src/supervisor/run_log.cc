@@ -324,6 +324,8 @@ void RunLog::end(const protocol::Outcome& outcome, const protocol::Usage& usage,
       .add("exit_code", outcome.exit_code)
       .add_if_set("message", outcome.message)
       .add("wall_seconds", usage.wall_seconds);
+  if (usage.cpu_seconds) entry.add("cpu_seconds", *usage.cpu_seconds);
+  if (usage.largest_process_bytes) entry.add("largest_process_bytes", *usage.largest_process_bytes);
   if (changes) entry.add("changes", *changes);
   recorder_.record(std::move(entry));
 }

@@ -45,6 +45,14 @@ Supervisor::Supervisor(const Parts& parts)
                       [this](const std::string& text) { alert(text); }, parts.notify});
 }
 
+void Supervisor::wait_in_pool(std::function<void()> on_taken) {
+  control_server_.wait_in_pool([this, on_taken = std::move(on_taken)] {
+    if (is_stopping_ || channel_.is_closed()) fail("the sandbox is ending");
+    on_taken();
+    started_ = Clock::now();
+  });
+}
+
 void Supervisor::alert(const std::string& text) {
   if (shared_ == nullptr) ring_terminal(text, parts_.notify);
   control_server_.broadcast(reply::Alert{text});
@@ -162,6 +170,10 @@ protocol::Outcome Supervisor::supervise(protocol::Usage& usage) {
     if (control_server_.has_clients()) idle_.after(seconds(1));
   }
   usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+  if (final_usage_) {
+    usage.cpu_seconds = static_cast<double>(final_usage_->cpu_microseconds) / 1e6;
+    usage.largest_process_bytes = final_usage_->largest_process_bytes;
+  }
   if (!session_)
     return is_stopping_
                ? protocol::Outcome{protocol::TerminationReason::exited, 0}

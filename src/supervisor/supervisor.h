@@ -46,6 +46,9 @@ class Supervisor {
                                           const std::string& directory, std::string_view input,
                                           std::chrono::milliseconds timeout);
 
+  // Refuses commands until a client has taken the sandbox, and `on_taken` has not thrown.
+  void wait_in_pool(std::function<void()> on_taken);
+
   // Returns once the engine answers, or the sandbox is ending. Throws if the engine fails.
   void start_container_engine();
 
@@ -73,6 +76,7 @@ class Supervisor {
   void handle(const message::Blocked& blocked) { parts_.network.note(blocked); }
   void handle(const message::Bridged& packet) { parts_.network.deliver(packet); }
   void handle(const message::Measured& usage) { control_server_.deliver(usage); }
+  void handle(const message::FinalUsage& usage) { final_usage_ = usage; }
   void handle(const message::Traced& use) { parts_.log.traced(use); }
   void handle(const message::GitCall& call) { git_proxy_.accept(call); }
   void handle(const message::Hook& hook) { turns_.accept(hook); }
@@ -103,6 +107,7 @@ class Supervisor {
   SharedTerminal* shared_ = nullptr;  // `session_`, if it is one
   std::optional<protocol::CommandClient> internal_command_;
   std::string guest_error_;  // the guest's own account of why it exited
+  std::optional<message::FinalUsage> final_usage_;
   IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;

@@ -11,6 +11,7 @@
 #include "workspace/base_store.h"
 #include "workspace/copy.h"
 #include "workspace/git/ref_baseline.h"
+#include "workspace/layers.h"
 
 namespace cordon::workspace {
 namespace {
@@ -35,10 +36,22 @@ bool is_worth_freezing(const StagedTree& tree) {
   return bytes >= kSmallestFrozenTree && !has_reflinks(tree);
 }
 
+decltype(TreeCopy::choose) giving_to(std::optional<Owner> owner) {
+  return [owner](FdRef /*directory*/, const std::string& /*path*/, const Stat& status) {
+    FileMetadata metadata = FileMetadata::as(status);
+    if (S_ISREG(status.st_mode) && owner && *owner != metadata.owner)
+      metadata.mode &= ~(S_ISUID | S_ISGID);
+    metadata.owner = owner.value_or(metadata.owner);
+    return metadata;
+  };
+}
+
 // The stamps include inode numbers and ctimes, so only the same tree in the same state has this id.
+// A layer may not have been flushed, so it is not found again after a reboot.
 std::string layer_id_of(const StagedTree& tree) {
   Manifest& manifest = tree.manifest();
-  std::string facts = encoded(manifest.header) + tree.host_path();
+  std::string facts = encoded(manifest.header) + tree.host_path() +
+                      read_file(kCurrentDirectory, "/proc/sys/kernel/random/boot_id");
   for (const Manifest::Row& row : manifest.rows()) {
     for (const Stamp& stamp : {row.entry.base, row.entry.staged}) {
       for (const uint64_t number :
@@ -53,7 +66,8 @@ std::string layer_id_of(const StagedTree& tree) {
 
 // Files that have not changed since the tree's last layer are linked from there. Neither layer is
 // ever written.
-void make_layer(const StagedTree& tree, FdRef layers, const std::string& id) {
+void make_layer(const StagedTree& tree, FdRef layers, const std::string& id,
+                std::optional<Owner> owner) {
   const std::string draft = "." + random_hex(8);
   make_directory(layers, draft, S_IRWXU);
   const Fd layer = open_file(layers, draft, kOpenDirectory);
@@ -68,7 +82,8 @@ void make_layer(const StagedTree& tree, FdRef layers, const std::string& id) {
            linkat(last_reader.directory(parent_of(path)).get(), name.c_str(), to.get(),
                   name.c_str(), 0) == 0;
   };
-  copy_tree(tree.storage(), tree.files_name(), layer, plan::kTreeFiles, {.provide = link});
+  copy_tree(tree.storage(), tree.files_name(), layer, plan::kTreeFiles,
+            {.choose = giving_to(owner), .provide = link});
   Manifest manifest = tree.manifest();
   manifest.for_each("", [&](const std::string& path, ManifestEntry entry) {
     entry.staged_listing = 0;
@@ -82,23 +97,23 @@ void make_layer(const StagedTree& tree, FdRef layers, const std::string& id) {
     remove_tree(layers, draft);
 }
 
-void clone_onto_layer(const StagedTree& tree, FdRef target) {
+void clone_onto_layer(const StagedTree& tree, FdRef target, std::optional<Owner> owner) {
   make_directories(tree.layers_path(), S_IRWXU);
   const Fd layers = open_file(kCurrentDirectory, tree.layers_path(), kOpenDirectory);
   check(retry([&] { return flock(layers.get(), LOCK_SH); }), "lock the frozen layers");
   const std::string id = layer_id_of(tree);
-  if (!stat_entry(layers, id)) make_layer(tree, layers, id);
+  if (!stat_entry(layers, id)) make_layer(tree, layers, id, owner);
   for (const char* name : {kHoldFile, kManifestFile})
     check(linkat(layers.get(), join(id, name).c_str(), target.get(), name, 0),
           "use a frozen layer");
   make_directory(target, plan::kTreeFiles, S_IRWXU);
   set_metadata(open_beneath(target, plan::kTreeFiles, kOpenDirectory),
-               FileMetadata::as(stat_of(tree.files())), "the tree");
+               giving_to(owner)(target, "", stat_of(tree.files())).value(), "the tree");
   remove_file(tree.storage(), kLastLayerLink);
   check(symlinkat(id.c_str(), tree.storage().get(), kLastLayerLink), "note the frozen layer");
 }
 
-void clone_own_files(const StagedTree& tree, FdRef target) {
+void clone_own_files(const StagedTree& tree, FdRef target, std::optional<Owner> owner) {
   Manifest manifest = tree.manifest();
   const auto restamp = [&](const std::string& path, const Stat& original, const Stat& copy) {
     manifest.edit(path, [&](ManifestEntry& entry) {
@@ -106,7 +121,8 @@ void clone_own_files(const StagedTree& tree, FdRef target) {
       entry.staged_listing = 0;
     });
   };
-  copy_tree(tree.storage(), tree.files_name(), target, plan::kTreeFiles, {.done = restamp});
+  copy_tree(tree.storage(), tree.files_name(), target, plan::kTreeFiles,
+            {.choose = giving_to(owner), .done = restamp});
   if (manifest.header.layers.frozen.empty()) return manifest.write(target);
   check(linkat(tree.storage().get(), kHoldFile, target.get(), kHoldFile, 0), "use a frozen layer");
   check(linkat(tree.storage().get(), kManifestFile, target.get(), kManifestFile, 0),
@@ -116,16 +132,22 @@ void clone_own_files(const StagedTree& tree, FdRef target) {
 
 }  // namespace
 
-void clone_tree(const StagedTree& tree, const std::string& storage) {
+void clone_tree(const StagedTree& tree, const std::string& storage, std::optional<Owner> owner) {
   make_directories(storage, S_IRWXU);
   const Fd target = open_file(kCurrentDirectory, storage, kOpenDirectory);
   const Layers& layers = tree.manifest().header.layers;
   const bool freezes =
       layers.frozen.empty() && !layers.shared.contains("") && is_worth_freezing(tree);
-  freezes ? clone_onto_layer(tree, target) : clone_own_files(tree, target);
+  freezes ? clone_onto_layer(tree, target, owner) : clone_own_files(tree, target, owner);
   for (const char* name : {kRefBaselineFile, "source"})
     copy_tree(tree.storage(), name, target, name);
   link_bases(tree.storage(), target);
+}
+
+void prepare_for_clones(const StagedTree& tree) {
+  if (tree.manifest().header.layers.frozen.empty()) return;
+  tree.look({});
+  if (is_worth_freezing(tree)) thaw(tree);
 }
 
 void sweep_frozen_layers(const std::string& layers_path) {

@@ -81,6 +81,10 @@ bool is_open_for_writing(TreeReader& tree, std::string_view path) {
   return file && is_lease_refused(file, F_RDLCK);
 }
 
+bool may_have_writer(FdRef file) {
+  return is_lease_refused(file, F_RDLCK) || fcntl(file.get(), F_GETLEASE) != F_RDLCK;
+}
+
 bool is_in_use(TreeReader& tree, std::string_view path) {
   return is_open_database(tree, path) || is_open_for_writing(tree, path);
 }

@@ -24,6 +24,8 @@ bool is_journal(TreeReader& tree, std::string_view path);
 bool is_open_database(TreeReader& tree, std::string_view path);
 // Whether some process has the regular file at `path` open for writing.
 bool is_open_for_writing(TreeReader& tree, std::string_view path);
+// The same for an open file. It is also true if that cannot be told, as for another user's file.
+bool may_have_writer(FdRef file);
 // Whether a process would go on writing to the old file if `path` were replaced or removed.
 bool is_in_use(TreeReader& tree, std::string_view path);
 

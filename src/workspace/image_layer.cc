@@ -34,6 +34,7 @@ void clone_image_layer(FdRef from, const std::string& name, FdRef to, FdRef earl
   create_file(target, kStartedMark, "", 0600);
   TreeReader old(same);
   for (const char* part : {"upper", "copy", kOwnersFile, kPlacedFile, "source", kCopiedMark}) {
+    if (stat_entry(target, part)) continue;
     const auto link = [&](const std::string& path, const Stat& original, FdRef directory,
                           const std::string& own) {
       if (path.empty() || nanoseconds(original.st_ctim) >= copied) return false;

@@ -18,7 +18,7 @@ inline constexpr const char* kCopiedMark = "baseline";
 // Makes the directory "upper" in `storage`, for an overlay on the directory `lower`.
 void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner);
 
-// Copies the layer `name`, unless it was never completed.
+// Copies the layer `name`, except for the parts that `to` has already.
 // Files that have not changed since the clone in `earlier` are linked from there, so neither of the
 // two may ever be written.
 void clone_image_layer(FdRef from, const std::string& name, FdRef to, FdRef earlier = -1);

@@ -220,6 +220,15 @@ std::optional<std::string> Differ::screened_version(const Change& change) {
   return verdict.masked;
 }
 
+bool Differ::is_screened(const Change& change) {
+  const ManifestEntry entry = tree_of_(change).manifest().at(change.path);
+  Readers& readers = readers_for(change);
+  return entry.has(ManifestEntry::masked | ManifestEntry::secret) ||
+         readers.screen->hides(change.path) ||
+         screened_version(
+             {.path = change.path, .before = readers.host.stamp(change.path), .tree = change.tree});
+}
+
 // A format 1 tree has the real values until its next start.
 std::optional<std::string> Differ::screened_edit(const Change& change) {
   auto& [host, staged, screen] = readers_for(change);

@@ -48,6 +48,9 @@ class Differ {
     open_own_ = std::move(open_own);
   }
 
+  // Whether the sandbox is given the host's file at that path masked, or not at all.
+  bool is_screened(const Change& change);
+
   // For a text file that both versions have. Otherwise empty.
   std::vector<Hunk> hunks_to_choose(const Change& change);
   // The old version with only the chosen hunks of those.

@@ -27,6 +27,14 @@
 
 namespace cordon::plan {
 
+// The layers that a fork shares with others, beneath its home or its image layer.
+struct ForkLayers {
+  std::vector<std::string> paths;  // the topmost first
+  // Their files belong to these.
+  Owner workload;
+  std::optional<SubordinateIds> ids;
+};
+
 // What the chosen sandbox keeps between runs.
 struct Storage {
   std::string name;
@@ -34,6 +42,7 @@ struct Storage {
   std::vector<TreeLayers> layers;     // of each tree that it has
   bool has_changed_snapshot = false;  // its unapplied changes were made in copy mode
   std::vector<std::string> hidden;    // the paths hidden while its unapplied changes were made
+  std::map<std::string, ForkLayers> fork_layers;  // as in Plan
 };
 
 struct SystemSecret {

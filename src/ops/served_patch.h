@@ -1,0 +1,14 @@
+// A sandbox's changes to the workspace as one patch, for a server's client.
+#pragma once
+
+#include "ops/sandbox.h"
+
+namespace cordon::ops {
+
+// Returns a file without a name, at its start. It has the changes since `earlier`, if that is
+// given, and leaves out what git ignores, git's own files, and what is masked or what `plan` hides.
+// Returns an empty Fd if the changed files have more than `max_bytes`.
+Fd write_served_patch(Sandbox& sandbox, Sandbox* earlier, const plan::Plan& plan,
+                      uint64_t max_bytes);
+
+}  // namespace cordon::ops
