@@ -123,7 +123,8 @@ bench: all
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
 	$(ENGINES) $(PYTHON) bench/builds.py
-	@scripts/need-baseline.sh
+	@scripts/need-baseline.sh 65a14ae
+	@scripts/need-baseline.sh e987b9b
 	$(PYTHON) bench/machines.py
 	@$(NEED) e2e
 	@scripts/need-web.sh all

@@ -22,7 +22,7 @@ from harness import (
 ROUNDS = 15
 AT_ONCE = 50
 
-BASELINE = REPOSITORY / "build/baseline"
+BASELINE = REPOSITORY / "build/baselines/65a14ae"  # the last whose VMs used 9p
 
 MAKEFILE = """CPPFLAGS = -MMD -Iinclude -Isrc
 app: $(patsubst %.c,%.o,$(wildcard src/*/*.c))
