@@ -23,6 +23,7 @@ Job::Request request_for(std::vector<std::string> argv) {
 
 FileJob::FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> argv, Tick tick)
     : is_writing_(argv.at(0) == "write"),
+      is_streamed_(argv[0] == "read" || argv[0] == "list" || argv[0] == "watch"),
       tick_(std::move(tick)),
       job_(std::move(live), request_for(std::move(argv)), tick_) {}
 
@@ -51,15 +52,19 @@ bool FileJob::fill() {
     }
     errors_ = (errors_ + output->bytes).substr(0, kMaxErrorBytes);
   }
+  job_.check_sandbox_lives();
   const protocol::Outcome outcome = job_.outcome();
   if (outcome.reason != protocol::TerminationReason::exited)
-    throw Error(outcome.message.empty() ? "the work was killed" : outcome.message, EINTR);
+    throw FileWorkFailed(outcome.message.empty() ? "the work was killed" : outcome.message, EINTR);
   if (outcome.exit_code != 0)
-    throw Error(errors_, outcome.exit_code == kSandboxGone ? EIO : outcome.exit_code);
+    throw FileWorkFailed(errors_, outcome.exit_code == kSandboxGone ? EIO : outcome.exit_code);
   return false;
 }
 
 std::optional<std::string> FileJob::next_record() {
+  // Wait for the exit, or else destroying the job would kill work that has succeeded.
+  while (!is_streamed_ && unread_.size() <= protocol::kMaxFileChunkSize && fill()) {
+  }
   do {
     std::string_view rest = unread_;
     if (const auto body = take_frame(rest, protocol::kMaxFileChunkSize, "the sandbox's answer")) {

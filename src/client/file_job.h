@@ -7,6 +7,12 @@
 
 namespace cordon::client {
 
+// Thrown when the work fails inside the sandbox.
+class FileWorkFailed : public Error {
+ public:
+  using Error::Error;
+};
+
 class FileJob {
  public:
   // `argv` is a verb and its arguments, as protocol/file_work.h lists them.
@@ -44,6 +50,7 @@ class FileJob {
   bool fill();
 
   bool is_writing_;
+  bool is_streamed_;  // otherwise there is one record at most
   Tick tick_;
   Job job_;
   std::string unread_;

@@ -28,7 +28,7 @@ std::string ForkServer::exchange(const protocol::ForkRequest& fork_request) cons
   constexpr std::string_view kSubject = "the fork server's reply";
   auto reply = decoded<protocol::ForkServerReply>(
       read_frame(own_end, UINT32_MAX, kSubject, "the fork server died"), kSubject);
-  if (!reply.error.empty()) throw Error(reply.error);
+  if (!reply.error.empty()) throw RequestRefused(reply.error, static_cast<int>(reply.code));
   return std::move(reply.answer);
 }
 

@@ -11,6 +11,12 @@
 
 namespace cordon::client {
 
+// Thrown when the fork server answers with an error.
+class RequestRefused : public Error {
+ public:
+  using Error::Error;
+};
+
 // The front end's handle on the fork server. Thread-safe.
 class ForkServer {
  public:

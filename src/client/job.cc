@@ -47,8 +47,28 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
       : send(spawn);
   wait(
       lock, [this] { return command_.pid() || command_.has_ended(); }, tick);
-  if (command_.has_failed_to_start()) throw Error(command_.outcome().message, EINVAL);
-  if (!command_.pid()) throw Error("the sandbox ended before the command started", kSandboxGone);
+  if (command_.pid()) return;
+  check_not_cut_short();
+  const message::SpawnFailed failure = command_.failure().value_or(message::SpawnFailed());
+  if (failure.error == EAGAIN)
+    throw StartRefused(failure.text + "; the sandbox is at its --pids, so end a process", EAGAIN);
+  throw StartRefused(command_.outcome().message, EINVAL);
+}
+
+void Job::check_not_cut_short() const {
+  std::optional<std::string> cause = command_.cut_short_by();
+  if (!cause && command_.exited() && !uncredited_.empty()) cause = "its output was cut short";
+  // These are E2B's words, which its clients look for.
+  if (cause)
+    throw Error(
+        fmt::format("sandbox was not found: the sandbox was killed or reached its end of life ({})",
+                    *cause),
+        kSandboxGone);
+}
+
+void Job::check_sandbox_lives() {
+  const Lock lock(mutex_);
+  check_not_cut_short();
 }
 
 void Job::check_command(Lock& lock, const std::string& line, const Tick& tick) {
@@ -56,8 +76,9 @@ void Job::check_command(Lock& lock, const std::string& line, const Tick& tick) {
   send(protocol::as_message(protocol::ControlRequest(control_request::CheckCommand{line})));
   wait(
       lock, [this] { return answer_.has_value(); }, tick);
-  if (!answer_) throw Error("the sandbox ended before the command started", kSandboxGone);
-  if (!answer_->empty()) throw CommandRefused("the command was not run: " + *answer_, EACCES);
+  if (!answer_) check_not_cut_short();
+  if (!answer_.value_or("").empty())
+    throw CommandRefused("the command was not run: " + *answer_, EACCES);
 }
 
 // The first thread to wait polls the socket for all of them. Also returns when the connection

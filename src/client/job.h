@@ -26,6 +26,12 @@ class CommandRefused : public Error {
   using Error::Error;
 };
 
+// Thrown when the sandbox cannot start a command, such as for its user, directory or program.
+class StartRefused : public Error {
+ public:
+  using Error::Error;
+};
+
 // Destroying a Job kills its command.
 class Job {
  public:
@@ -69,7 +75,9 @@ class Job {
   // How much `write` takes without waiting for the command.
   [[nodiscard]] size_t input_room();
 
-  // These two are final once `read` has returned nullopt.
+  // These three are final once `read` has returned nullopt. The first throws kSandboxGone if the
+  // sandbox's end has cut the command or its output short, so that the status means nothing.
+  void check_sandbox_lives();
   [[nodiscard]] protocol::Outcome outcome();
   [[nodiscard]] supervisor::Incidents incidents();
 
@@ -79,6 +87,7 @@ class Job {
   void check_command(Lock& lock, const std::string& line, const Tick& tick);
   void wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& tick);
   void receive();
+  void check_not_cut_short() const;
   void handle(const message::Data& data);
   void handle(const message::Credit& credit);
   void handle(const message::End& end) { uncredited_.erase(end.stream); }

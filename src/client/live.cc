@@ -147,7 +147,7 @@ message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
   debug("asking {} to run a command in {}", name_, request.directory);
   message::Spawn spawn{welcome_.command, request.command, request.variables, request.directory};
   spawn.environment.insert(spawn.environment.begin(), "PWD=" + request.directory);
-  spawn.user.name = request.user;
+  spawn.user.name = request.user.empty() ? user_ : request.user;
   spawn.prefers_image_workdir = request.prefers_image_workdir;
   return spawn;
 }

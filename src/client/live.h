@@ -71,6 +71,8 @@ class LiveSandbox {
   // The working directory for a command whose caller is in `current_directory`.
   [[nodiscard]] std::string workdir(const std::string& current_directory) const;
 
+  // Sets the user of a command that names none.
+  void act_as(std::string user) { user_ = std::move(user); }
   // Runs a command on this process's standard descriptors, and waits for it to end.
   ExecResult exec(const ExecRequest& request, const workspace::Notify& notify);
   // Connects this process's terminal to the sandbox's shared one, until the command ends or the
@@ -135,6 +137,7 @@ class LiveSandbox {
   Wanted await();
 
   std::string name_;
+  std::string user_;
   std::chrono::milliseconds timeout_;
   protocol::Channel channel_;
   protocol::Streams streams_;

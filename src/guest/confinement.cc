@@ -11,6 +11,7 @@
 
 #include "confine/filter.h"
 #include "confine/syn_tap.h"
+#include "guest/usage.h"
 #include "guest/vm_root.h"
 #include "sys/keyring.h"
 #include "sys/limits.h"
@@ -91,6 +92,7 @@ Fd confine_self(const protocol::GuestSetup& setup) {
   if (!setup.shares_host) check_mounts(setup);
   // A container that a daemon starts does not inherit Cordon's oom_score_adj.
   if (!setup.is_in_vm && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
+  if (setup.is_in_vm) report_oom_kills();
   if (!setup.shares_host) umask(022);
   if (setup.has_vm_root) {
     open_machine_to_root(setup);

@@ -20,6 +20,7 @@
 #include "protocol/archive_stream.h"
 #include "protocol/messages.h"
 #include "sys/files.h"
+#include "sys/process.h"
 #include "sys/tree.h"
 
 namespace cordon::guest {
@@ -46,14 +47,16 @@ bool is_mask(FdRef file) {
 void write_record(const auto& record) { write_all(STDOUT_FILENO, frame_of(record), "the answer"); }
 
 // `table` is in the format of /etc/passwd or /etc/group.
-std::string name_in(std::string_view table, uint32_t id) {
+std::string name_in(std::string_view table, uint32_t id, uint32_t own) {
   const std::string number = std::to_string(id);
   for (const std::string_view line : split(table, '\n')) {
     const size_t second = line.find(':', line.find(':') + 1);
     if (line.substr(second + 1).starts_with(number + ":"))
       return std::string(line.substr(0, line.find(':')));
   }
-  return std::to_string(id);
+  // A remote container's tables lack the sandbox's user.
+  const std::string name = id == own ? environment_value("USER") : "";
+  return name.empty() ? number : name;
 }
 
 void follow_link(const std::string& path, protocol::FileInfo& info) {
@@ -75,8 +78,8 @@ protocol::FileInfo describe(const std::string& path, const Stat& status) {
   protocol::FileInfo info{.mode = status.st_mode,
                           .size = static_cast<uint64_t>(status.st_size),
                           .modified = nanoseconds(status.st_mtim),
-                          .owner = name_in(kUsers, status.st_uid),
-                          .group = name_in(kGroups, status.st_gid),
+                          .owner = name_in(kUsers, status.st_uid, getuid()),
+                          .group = name_in(kGroups, status.st_gid, getgid()),
                           .metadata = read_metadata(path)};
   if (S_ISLNK(status.st_mode)) follow_link(path, info);
   return info;
@@ -230,6 +233,13 @@ protocol::FileMetadata parse_metadata(std::span<const std::string> pairs) {
   return metadata;
 }
 
+void write_home(const std::string& fallback) {
+  const std::string home = environment_value("HOME");
+  const bool exists =
+      home.starts_with('/') && try_open(kCurrentDirectory, home, O_PATH | O_DIRECTORY);
+  write_record(protocol::FileInfo{.path = exists ? home : fallback});
+}
+
 void run_verb(const std::string& verb, const std::string& path, std::span<const std::string> rest) {
   const std::string more = rest.empty() ? "" : rest.front();
   if (verb == "list")
@@ -238,6 +248,7 @@ void run_verb(const std::string& verb, const std::string& path, std::span<const 
   if (verb == "watch") return watch(path, more == "deep", rest.size() > 1 && rest[1] == "entries");
   if (verb == "remove") return remove_tree(kCurrentDirectory, path);
   if (verb == "space") return write_space(path);
+  if (verb == "home") return write_home(path);
   if (verb == "read") {
     const Fd file = open_regular(path, O_RDONLY);
     write_record(describe(path, stat_of(file)));

@@ -16,6 +16,11 @@ uint64_t microseconds_of(const rusage& usage) {
          usage.ru_stime.tv_usec;
 }
 
+bool& reports_oom_kills() {
+  static bool is_on = false;
+  return is_on;
+}
+
 }  // namespace
 
 message::Measured measure_usage() {
@@ -37,11 +42,16 @@ message::Measured measure_usage() {
   return usage;
 }
 
+void report_oom_kills() { reports_oom_kills() = true; }
+
 void add_usage(message::Exited& report) {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
   report.cpu_microseconds = microseconds_of(usage);
   report.largest_process_bytes = usage.ru_maxrss * 1024;
+  if (reports_oom_kills())
+    report.oom_kills =
+        keyed_number(try_read_file(kCurrentDirectory, "/proc/vmstat").value_or(""), "oom_kill ");
 }
 
 }  // namespace cordon::guest

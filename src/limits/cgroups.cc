@@ -82,6 +82,16 @@ bool OomMonitor::has_fired() const {
   return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(directory, "memory.oom_control"));
 }
 
+// Cgroup v1 counts a kill only in the victim's own cgroup.
+uint64_t OomMonitor::kills() const {
+  const auto count = [this](const std::string& file) {
+    return keyed_number(try_read_file(kCurrentDirectory, join(directory, file)).value_or(""),
+                        "oom_kill ");
+  };
+  if (events == POLLPRI) return count("memory.events");
+  return count("memory.oom_control") + count(join(kWorkloadCgroup, "memory.oom_control"));
+}
+
 void Cgroups::watch_oom_events(const plan::ConfirmedCgroup& group) {
   const std::string& directory = group.directory;
   if (group.is_v2) {

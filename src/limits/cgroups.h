@@ -19,6 +19,8 @@ struct OomMonitor {
   std::string directory;
 
   [[nodiscard]] bool has_fired() const;
+  // How many processes the kernel has killed for the limit.
+  [[nodiscard]] uint64_t kills() const;
 };
 
 class Cgroups {

@@ -232,6 +232,28 @@ uint64_t Meter::memory(uint64_t limit) const {
   return exact.own + std::max(stored, exact.shared);
 }
 
+// In the host's PID namespace, the guest is the subreaper's child.
+bool Meter::is_guest(const std::string& pid) const {
+  return pid == "1" || (ancestor_ != 0 && parent_process(proc_, pid) == std::to_string(ancestor_));
+}
+
+Fd Meter::largest_process() const {
+  Fd largest;
+  uint64_t most = 0;
+  for (const std::string& pid : processes()) {
+    Fd process = is_guest(pid) ? Fd() : try_open(proc_, pid, kOpenDirectory);
+    const std::string status =
+        try_read_file(proc_, join(living_thread(proc_, pid), "status")).value_or("");
+    uint64_t size = 0;
+    for (const char* key : {"RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:"})
+      size += keyed_number(status, key);
+    if (!process || size <= most) continue;
+    most = size;
+    largest = std::move(process);
+  }
+  return largest;
+}
+
 uint64_t Meter::storage() const {
   const UnlinkedFiles unlinked = unlinked_files();
   uint64_t total = tmpfs_usage() + unlinked.in_memory + unlinked.on_disk;
@@ -265,9 +287,7 @@ std::vector<Fd> Meter::stop_processes() const {
     Fd process = try_open(proc_, pid, kOpenDirectory);
     const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
     const auto fields = stat_fields(text);
-    if (pid == "1" || fields.empty() || lower_case(fields.front()) == "t") continue;
-    // In the host's PID namespace, the guest is the subreaper's child.
-    if (ancestor_ != 0 && parent_process(proc_, pid) == std::to_string(ancestor_)) continue;
+    if (is_guest(pid) || fields.empty() || lower_case(fields.front()) == "t") continue;
     signal_process(process, SIGSTOP);
     stopped.push_back(std::move(process));
   }

@@ -33,6 +33,10 @@ class Meter {
   // Returns a much quicker overestimate as long as that is within `limit`.
   [[nodiscard]] uint64_t memory(uint64_t limit) const;
 
+  // The /proc directory of the process with the most memory, other than the guest. Empty if there
+  // is none.
+  [[nodiscard]] Fd largest_process() const;
+
   // The usage of everything that the sandbox can write to, including deleted files that are open.
   [[nodiscard]] uint64_t storage() const;
 
@@ -58,6 +62,7 @@ class Meter {
     uint64_t shared = 0;
   };
 
+  [[nodiscard]] bool is_guest(const std::string& pid) const;
   [[nodiscard]] Pages pages(bool by_shares) const;
   [[nodiscard]] uint64_t tmpfs_usage() const;
   [[nodiscard]] UnlinkedFiles unlinked_files() const;

@@ -1,6 +1,7 @@
 #include "limits/watchdog.h"
 
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "confine/mount_watch.h"
 #include "limits/meter.h"
+#include "plan/memory_limit.h"
 #include "policy/units.h"
 #include "protocol/messages.h"
 #include "sys/debug_log.h"
@@ -47,6 +49,18 @@ protocol::Outcome out_of_memory(const plan::Limit& limit) {
                   policy::format_size(limit.value)));
 }
 
+// `process` is a directory of /proc, which cannot be polled. A zombie has given its memory back.
+bool kill_and_await(FdRef process) {
+  signal_process(process, SIGKILL);
+  for (const auto deadline = Clock::now() + 10s; Clock::now() < deadline; usleep(1000)) {
+    const std::string status = try_read_file(process, "status").value_or("");
+    if (status.empty() ||
+        (status.find("(zombie)") != std::string::npos && keyed_number(status, "Threads:") <= 1))
+      return true;
+  }
+  return false;
+}
+
 Check timeout_check(const plan::Limit& limit) {
   const std::chrono::milliseconds duration(limit.value);
   return {[duration](bool is_last) -> std::optional<protocol::Outcome> {
@@ -59,10 +73,20 @@ Check timeout_check(const plan::Limit& limit) {
           duration};
 }
 
-Check memory_check(const plan::Limit& limit, const Meter& meter) {
-  return {[&](bool /*is_last*/) -> std::optional<protocol::Outcome> {
-            if (meter.memory(limit.value) <= limit.value) return std::nullopt;
-            return out_of_memory(limit);
+// With `kills`, this does as the kernel does, and kills the largest process. The sandbox still ends
+// if that does not help, as when files fill the memory or new processes keep coming.
+Check memory_check(const plan::Limit& limit, const Meter& meter, FdRef kills) {
+  constexpr int kMaxKillsInARow = 32;
+  return {[&, kills](bool is_last) -> std::optional<protocol::Outcome> {
+            if (is_last && kills.get() >= 0) return std::nullopt;
+            for (int count = 0; meter.memory(limit.value) > limit.value; ++count) {
+              const Fd victim =
+                  kills.get() >= 0 && count < kMaxKillsInARow ? meter.largest_process() : Fd();
+              if (!victim) return out_of_memory(limit);
+              eventfd_write(kills.get(), 1);
+              if (!kill_and_await(victim)) return out_of_memory(limit);
+            }
+            return std::nullopt;
           },
           20ms};
 }
@@ -162,13 +186,24 @@ void end_sandbox(const Process& guest, bool lets_vm_finish) {
 
 }  // namespace
 
+std::string describe_memory_kill(const plan::Plan& plan) {
+  if (!plan.limits.memory)
+    return "out of memory: a process was killed, as the machine is full; --memory gives it more";
+  return fmt::format(
+      "out of memory: a process was killed, as the sandbox reached its limit of {} (--memory)",
+      policy::format_size(plan.limits.memory->value));
+}
+
 class Watchdog::Watcher {
  public:
   Watcher(Watchdog& owner, Role role)
       : plan_(owner.plan_),
         started_(owner.started_),
-        oom_monitor_(role == Role::other_limits && owner.oom_monitor_.fd ? &owner.oom_monitor_
-                                                                         : nullptr) {
+        memory_kills_(owner.memory_kills_),
+        oom_monitor_(role == Role::other_limits && owner.oom_monitor_.fd &&
+                             !plan::outlives_memory_limit(plan_)
+                         ? &owner.oom_monitor_
+                         : nullptr) {
     switch (role) {
       case Role::disk: checks_.push_back(disk_check(limits_.disk.value(), meter())); break;
       case Role::free_space:
@@ -211,7 +246,8 @@ class Watchdog::Watcher {
     if (oom_monitor_ != nullptr && oom_monitor_->events == 0)
       checks_.push_back({[](bool) { return std::optional<protocol::Outcome>(); }, 50ms});
     if (limits_.timeout) checks_.push_back(timeout_check(*limits_.timeout));
-    if (by_watchdog(limits_.memory)) checks_.push_back(memory_check(*limits_.memory, meter()));
+    if (by_watchdog(limits_.memory))
+      checks_.push_back(memory_check(*limits_.memory, meter(), memory_kills_));
     if (by_watchdog(limits_.cpus)) {
       pin_to_processors(guest_.pid(), limits_.cpus->value);
       for (const std::string& pid : meter().processes()) {
@@ -234,6 +270,7 @@ class Watchdog::Watcher {
   const confine::StartedGuest& started_;
   const plan::LimitPlan& limits_ = plan_.limits;
   const Process& guest_ = started_.process;
+  FdRef memory_kills_;
   const OomMonitor* oom_monitor_;
   std::optional<Meter> meter_;
   std::optional<confine::MountWatch> covers_;
@@ -262,8 +299,12 @@ void Watchdog::start_limits() {
   if (plan_.remote) return;
   const plan::LimitPlan& limits = plan_.limits;
   if (limits.disk) start(Role::disk);
-  if (limits.timeout || (limits.memory && limits.memory->enforcer != protocol::Enforcer::guest) ||
-      by_watchdog(limits.cpus))
+  const bool outlives_limit = plan::outlives_memory_limit(plan_);
+  if (outlives_limit && by_watchdog(limits.memory))
+    memory_kills_ = Fd(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event descriptor"));
+  const bool ends_at_memory_limit =
+      limits.memory && !outlives_limit && limits.memory->enforcer != protocol::Enforcer::guest;
+  if (limits.timeout || ends_at_memory_limit || memory_kills_ || by_watchdog(limits.cpus))
     start(Role::other_limits);
 }
 
@@ -272,7 +313,7 @@ void Watchdog::start(Role role) {
   watchers_.push_back(fork_process(0, [&] {
     detach_helper("cordon-watchdog",
                   {guest_.pidfd().get(), started_.root.get(), oom_monitor_.fd.get(),
-                   reports_.write.get(), ready.write.get()});
+                   memory_kills_.get(), reports_.write.get(), ready.write.get()});
     erase_environment();
     std::optional<protocol::Outcome> report;
     try {
@@ -340,6 +381,12 @@ void Watchdog::watch(Poller& poller) {
       guest_.signal(SIGKILL);
     });
   }
+}
+
+uint64_t Watchdog::memory_kills() {
+  if (!memory_kills_) return oom_monitor_.fd ? oom_monitor_.kills() : 0;
+  if (eventfd_t count = 0; eventfd_read(memory_kills_.get(), &count) == 0) taken_kills_ += count;
+  return taken_kills_;
 }
 
 // A watcher sends its reason in one write of at most PIPE_BUF bytes, so one read gets all of it.

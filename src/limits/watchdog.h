@@ -18,6 +18,9 @@ namespace cordon::limits {
 
 inline constexpr std::chrono::seconds kVmShutdownTimeout(5);
 
+// The message for a process that the memory limit has killed, while its sandbox goes on.
+std::string describe_memory_kill(const plan::Plan& plan);
+
 class Watchdog {
  public:
   // Starts only the processes that the plan needs. With `defers_limits`, the caller must call
@@ -33,6 +36,10 @@ class Watchdog {
   // Kills the sandbox if a watcher process dies first. Starts the free-space watcher when it is
   // due, and refreshes the copy-on-write mounts.
   void watch(Poller& poller);
+
+  // How many processes the memory limit has killed. A kill counts before its
+  // victim has exited. Only for a sandbox that outlives that limit, and is no VM.
+  uint64_t memory_kills();
 
   // The limit that was exceeded, or the failure that the backend's monitor reports. Does not block.
   std::optional<protocol::Outcome> termination_reason();
@@ -58,6 +65,8 @@ class Watchdog {
   confine::Monitor* monitor_;  // may be null
   confine::LayerRefresh layers_;
   Pipe reports_;
+  Fd memory_kills_;  // an eventfd, on which a watcher counts the processes that it kills
+  uint64_t taken_kills_ = 0;
   std::string received_;
   std::vector<Process> watchers_;
   std::vector<Fd> starting_;  // a pipe for each watcher that has not yet reported that it is ready

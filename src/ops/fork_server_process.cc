@@ -52,10 +52,6 @@ uint64_t file_system_size(const std::string& path) {
 
 // `disk` is the policy's whole --disk, of which the plan has only what is left.
 protocol::Started describe(const plan::Plan& plan, uint64_t stored, std::optional<uint64_t> disk) {
-  const auto variable = [&](const char* name) {
-    const auto found = std::ranges::find(plan.environment, name, &policy::Variable::name);
-    return found == plan.environment.end() ? "" : found->value.value_or("");
-  };
   if (stored == 0 && plan.limits.disk) stored = limits::stored_usage(plan);
   return {{plan.name, static_cast<uint32_t>(getpid())},
           std::string(plan.backend.name),
@@ -63,7 +59,7 @@ protocol::Started describe(const plan::Plan& plan, uint64_t stored, std::optiona
           plan.workdir,
           plan.has_fixed_workdir,
           plan.home_inside,
-          plan.inside.uid == 0 ? "root" : variable("USER"),
+          plan.users.name,
           plan.limits.memory.value_or(plan::Limit()).value,
           plan.limits.cpus.value_or(plan::Limit()).value,
           stored,
@@ -93,7 +89,9 @@ class RequestHandler {
                  decoded<protocol::ForkRequest>(read_all(socket_), "a fork server request"));
     } catch (const std::exception& error) {
       debug("a request failed: {}", error.what());
-      if (socket_) reply({.error = error.what()});
+      const auto* own = dynamic_cast<const Error*>(&error);
+      const int code = own != nullptr ? own->code() : EIO;
+      if (socket_) reply({.error = error.what(), .code = static_cast<uint32_t>(code)});
     }
   }
 

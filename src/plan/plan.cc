@@ -14,6 +14,7 @@
 #include "plan/fork_layers.h"
 #include "plan/host/facts.h"
 #include "plan/identity.h"
+#include "plan/memory_limit.h"
 #include "plan/staging_plan.h"
 #include "plan/view.h"
 #include "plan/vm_root.h"
@@ -323,6 +324,9 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
     plan.tmpfs_bytes =
         std::max(plan.tmpfs_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
+  // Killing a process frees no file, so there a full tmpfs must leave room for processes.
+  if (policy.limits.memory && outlives_memory_limit(plan))
+    plan.tmpfs_bytes = std::min(plan.tmpfs_bytes, policy.limits.memory.value() / 4 * 3);
   // The watchdog cannot measure a tmpfs in another kernel, so its size enforces --disk.
   if (traits.has_other_kernel()) plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);

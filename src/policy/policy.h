@@ -138,7 +138,6 @@ struct Policy {
   // Set by `serve`: unless `user` or the image names another, the commands' user is `user`, with
   // the home /home/user.
   bool is_served = false;
-  std::string home_alias;
 
   std::vector<Assignment> assignments;  // the assignments that built this policy
   std::vector<std::string> files;    // the policy files that were read, and the env files they name

@@ -36,6 +36,15 @@ void CommandClient::add_usage(Usage& usage) const {
   usage.largest_process_bytes = exited_->largest_process_bytes;
 }
 
+// A command that is told of the sandbox's end may exit with any status.
+std::optional<std::string> CommandClient::cut_short_by() const {
+  const bool has_own_end = exited_ && !exited_->killed_with_sandbox && exited_->signal == 0;
+  if (sandbox_outcome_ && !has_own_end) return sandbox_outcome_->message;
+  if (!has_ended() || (exited_ && exited_->killed_with_sandbox))
+    return "it ended before the command did";
+  return std::nullopt;
+}
+
 Outcome CommandClient::outcome() const {
   Outcome own{.message = "the sandbox ended before its command did"};
   if (exited_) own = outcome_of(*exited_);

@@ -29,9 +29,13 @@ class CommandClient {
   // Inside the sandbox. Empty until the command has started.
   [[nodiscard]] std::optional<uint32_t> pid() const { return pid_; }
   [[nodiscard]] const std::optional<message::Exited>& exited() const { return exited_; }
+  [[nodiscard]] const std::optional<message::SpawnFailed>& failure() const { return failure_; }
   [[nodiscard]] bool has_failed_to_start() const { return failure_.has_value(); }
   [[nodiscard]] bool has_ended() const { return exited_ || failure_; }
   [[nodiscard]] bool was_killed() const { return exited_ && exited_->signal != 0; }
+  // Why the sandbox has ended, if that and not the command itself has ended the command. Call it
+  // once the command has ended or the connection is lost.
+  [[nodiscard]] std::optional<std::string> cut_short_by() const;
   void add_usage(Usage& usage) const;
   // Whether `streams` still has some of the command's output to deliver.
   [[nodiscard]] bool has_output_pending(const Streams& streams) const;

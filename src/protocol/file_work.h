@@ -10,6 +10,8 @@
 //   watch PATH deep|flat entries|names
 //                               prints FileEvents, of which the first is `ready`. Each byte of
 //                               input asks for another `ready`, after all the events up to then
+//   home                        prints a FileInfo with the user's home as its `path`, or with PATH
+//                               if that is no directory
 //   space                       prints a FileSpace
 //   remove                      prints nothing
 //
@@ -40,7 +42,7 @@ struct FileMetadataItem {
 using FileMetadata = std::vector<FileMetadataItem>;
 
 struct FileInfo {
-  std::string path;   // only set by `list`; relative to the listed directory
+  std::string path;   // for `list`, relative to the listed directory
   uint32_t mode = 0;  // st_mode, including the file type
   uint64_t size = 0;
   int64_t modified = 0;

@@ -140,8 +140,9 @@ using ForkRequest =
 // The fork server's reply: an error message, or else an encoded answer.
 struct ForkServerReply {
   std::string error;
+  uint32_t code = 0;  // the error's errno, if it has one
   std::string answer;
-  static auto fields(auto& self) { return std::tie(self.error, self.answer); }
+  static auto fields(auto& self) { return std::tie(self.error, self.code, self.answer); }
 };
 
 }  // namespace cordon::protocol

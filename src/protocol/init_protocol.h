@@ -42,14 +42,16 @@ struct Start {
   std::string seed;
   Owner workload;
   uint64_t memory = 0;
+  bool outlives_memory_limit = false;
   uint64_t cpu_quota = 0;  // microseconds in each period; 0 for no limit
   uint64_t tmpfs_bytes = 0;
   uint64_t open_files = 0;  // the caller's RLIMIT_NOFILE, which other backends pass on too
   uint64_t max_open_files = 0;
   std::vector<Step> steps;  // the root comes first
   static auto fields(auto& self) {
-    return std::tie(self.seed, self.workload.uid, self.workload.gid, self.memory, self.cpu_quota,
-                    self.tmpfs_bytes, self.open_files, self.max_open_files, self.steps);
+    return std::tie(self.seed, self.workload.uid, self.workload.gid, self.memory,
+                    self.outlives_memory_limit, self.cpu_quota, self.tmpfs_bytes, self.open_files,
+                    self.max_open_files, self.steps);
   }
 };
 

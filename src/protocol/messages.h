@@ -215,9 +215,13 @@ struct Exited {
   // These two are measured over every process that has exited in the sandbox.
   uint64_t cpu_microseconds = 0;
   uint64_t largest_process_bytes = 0;
+  uint64_t oom_kills = 0;  // so far in the whole VM; 0 on other backends
+  // Set by the supervisor, if the memory limit has killed the command or a process of its.
+  std::string out_of_memory;
   static auto fields(auto& self) {
     return std::tie(self.command, self.code, self.signal, self.input_used, self.killed_with_sandbox,
-                    self.cpu_microseconds, self.largest_process_bytes);
+                    self.cpu_microseconds, self.largest_process_bytes, self.oom_kills,
+                    self.out_of_memory);
   }
 };
 

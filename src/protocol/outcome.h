@@ -19,6 +19,7 @@ inline constexpr int kExitError = 125;
 inline constexpr int kExitNotExecutable = 126;
 inline constexpr int kExitNotFound = 127;
 inline constexpr int kExitSignalBase = 128;
+inline constexpr int kExitKilled = kExitSignalBase + SIGKILL;
 
 // The signal from a terminal key, such as Ctrl-C, that killed the command. A calling shell
 // continues its script unless Cordon dies of the same signal.
@@ -48,7 +49,7 @@ inline Outcome stopped_by(TerminationReason reason, std::string message) {
   switch (reason) {
     case TerminationReason::timeout: return {reason, kExitTimeout, std::move(message)};
     case TerminationReason::memory:
-    case TerminationReason::disk: return {reason, kExitSignalBase + SIGKILL, std::move(message)};
+    case TerminationReason::disk: return {reason, kExitKilled, std::move(message)};
     default: return {.message = std::move(message)};
   }
 }
@@ -59,8 +60,14 @@ inline std::string_view name_of(TerminationReason reason) {
 }
 
 inline Outcome outcome_of(const message::Exited& exited) {
-  if (exited.signal == 0) return {TerminationReason::exited, exited.code};
-  return {TerminationReason::signaled, kExitSignalBase + (exited.signal & 0x7f)};
+  Outcome outcome{TerminationReason::exited, exited.code, exited.out_of_memory};
+  if (exited.signal != 0) {
+    outcome.reason = TerminationReason::signaled;
+    outcome.exit_code = kExitSignalBase + (exited.signal & 0x7f);
+  }
+  if (outcome.exit_code == kExitKilled && !outcome.message.empty())
+    outcome.reason = TerminationReason::memory;
+  return outcome;
 }
 
 inline Outcome outcome_of(const message::SpawnFailed& failure, std::string_view program) {

@@ -48,7 +48,4 @@ struct ServiceSettings {
   }
 };
 
-// Where the E2B SDKs' programs expect a home.
-inline constexpr const char* kServedHome = "/home/user";
-
 }  // namespace cordon::protocol

@@ -52,6 +52,7 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
   const client::Tick tick = [&] {
     if (!deadline || Clock::now() < *deadline) return;
     deadline.reset();
+    has_timed_out_ = true;
     job_.signal(SIGKILL);
   };
   const auto has_room = [](const std::weak_ptr<Listener>& each) {

@@ -2,6 +2,7 @@
 // the current listeners. A slow listener blocks only that command.
 #pragma once
 
+#include <atomic>
 #include <list>
 
 #include "base/json.h"
@@ -27,6 +28,7 @@ class Broadcast {
   [[nodiscard]] bool has_terminal() const { return has_terminal_; }
 
   [[nodiscard]] bool has_ended();
+  [[nodiscard]] bool has_timed_out() const { return has_timed_out_; }
   // The listener is subscribed for as long as the returned pointer is held.
   std::shared_ptr<Listener> listen();
   // Returns nullopt once the command has ended and all of its output has been read.
@@ -42,6 +44,7 @@ class Broadcast {
   std::condition_variable changed_;
   std::list<std::weak_ptr<Listener>> listeners_;
   bool has_ended_ = false;
+  std::atomic<bool> has_timed_out_ = false;
 };
 
 // The running commands of one sandbox.

@@ -28,8 +28,7 @@ Kernel::Starter starter_for(const RequestContext& context) {
         .variables =
             environment_of(context.record, {{"CORDON_INTERPRETER", interpreter_program()}}),
         .has_input = true};
-    return std::make_unique<client::Job>(context.fleet.reach(context.instance), request,
-                                         context.exchange.tick());
+    return std::make_unique<client::Job>(context.reach(), request, context.exchange.tick());
   };
 }
 
@@ -43,6 +42,15 @@ std::string language_in(const Json& request) {
   return language;
 }
 
+// A context's process keeps the user that it was started as.
+std::shared_ptr<Kernel> own_context(const RequestContext& context, const std::string& id) {
+  std::shared_ptr<Kernel> kernel = context.instance.kernels().find(id);
+  if (kernel->user() != context.user)
+    refuse(400, "the context {} runs as {}; name that user, or create another context", id,
+           kernel->user().empty() ? context.record.started.user : kernel->user());
+  return kernel;
+}
+
 void execute(const RequestContext& context) {
   Exchange& exchange = context.exchange;
   const Json request = exchange.read_json();
@@ -52,8 +60,9 @@ void execute(const RequestContext& context) {
   Kernels& kernels = context.instance.kernels();
   const std::string id = request.text("context_id", "");
   const std::shared_ptr<Kernel> kernel =
-      id.empty() ? kernels.add(language_in(request), default_directory(context.record), true)
-                 : kernels.find(id);
+      id.empty()
+          ? kernels.add(language_in(request), default_directory(context.record), context.user, true)
+          : own_context(context, id);
   const auto sink = [&](std::string_view lines) {
     if (exchange.status() == 0) exchange.begin("application/x-ndjson");
     exchange.send(lines);
@@ -70,8 +79,9 @@ void execute(const RequestContext& context) {
 void create_context(const RequestContext& context) {
   const Json request = context.exchange.read_json();
   Kernels& kernels = context.instance.kernels();
-  const std::shared_ptr<Kernel> kernel = kernels.add(
-      language_in(request), absolute_in(context.record, request.text("cwd", "")), false);
+  const std::shared_ptr<Kernel> kernel =
+      kernels.add(language_in(request), absolute_in(context.record, request.text("cwd", "")),
+                  context.user, false);
   try {
     kernel->restart(starter_for(context), context.exchange.tick());
   } catch (const std::exception&) {
@@ -86,7 +96,7 @@ void create_context(const RequestContext& context) {
 bool route_code(const RequestContext& context) {
   Exchange& exchange = context.exchange;
   Kernels& kernels = context.instance.kernels();
-  kernels.add_defaults(default_directory(context.record));
+  kernels.add_defaults(default_directory(*context.instance.record()));
   if (exchange.is("POST", "/execute")) {
     execute(context);
   } else if (exchange.is("POST", "/contexts")) {
@@ -99,7 +109,7 @@ bool route_code(const RequestContext& context) {
     kernels.remove(exchange.part());
     exchange.reply(204);
   } else if (exchange.is("POST", "/contexts/*/restart")) {
-    kernels.find(exchange.part())->restart(starter_for(context), exchange.tick());
+    own_context(context, exchange.part())->restart(starter_for(context), exchange.tick());
     exchange.reply(204);
   } else {
     return false;

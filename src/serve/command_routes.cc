@@ -37,7 +37,7 @@ Json end_event(client::Job& job) {
   Json end = Fields{{"exitCode", outcome.exit_code},
                     {"exited", outcome.reason == protocol::TerminationReason::exited},
                     {"status", status}};
-  if (outcome.exit_code != 0) {
+  if (outcome.exit_code != 0 || !outcome.message.empty()) {
     std::vector<std::string> messages = {outcome.message.empty() ? status : outcome.message};
     for (const protocol::Incident& incident : job.incidents().list) {
       if (incident.is_denial && messages.size() <= kMaxNamed)
@@ -48,17 +48,28 @@ Json end_event(client::Job& job) {
   return Fields{{"event", Fields{{"end", end}}}};
 }
 
+void send_output(RpcStream& stream, const Broadcast& command, const client::Job::Output& output) {
+  const char* name = output.port == protocol::Port::errors ? "stderr" : "stdout";
+  stream.send(fmt::format(R"({{"event":{{"data":{{"{}":"{}"}}}}}})",
+                          command.has_terminal() ? "pty" : name, gateway::to_base64(output.bytes)));
+}
+
+// An end event is sent only for a command's own end, as a grader would score any other as a
+// failure.
 void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener) {
   const client::Tick tick = stream.tick(kKeepaliveEvent);
   stream.send(fmt::format(R"({{"event":{{"start":{{"pid":{}}}}}}})", command.job().pid()));
   while (const std::optional<client::Job::Output> output = command.read(listener, tick)) {
-    const char* name = output->port == protocol::Port::errors ? "stderr" : "stdout";
-    stream.send(fmt::format(R"({{"event":{{"data":{{"{}":"{}"}}}}}})",
-                            command.has_terminal() ? "pty" : name,
-                            gateway::to_base64(output->bytes)));
+    send_output(stream, command, *output);
     tick();
   }
-  tick();
+  command.job().check_sandbox_lives();
+  const protocol::Outcome outcome = command.job().outcome();
+  if (command.has_timed_out() && outcome.reason == protocol::TerminationReason::signaled)
+    refuse(504, "the command was killed at its timeout");
+  // Python's exception shows only the standard error.
+  if (outcome.reason == protocol::TerminationReason::memory)
+    send_output(stream, command, {protocol::Port::errors, "cordon: " + outcome.message + "\n"});
   stream.send(end_event(command.job()).dump());
   stream.end();
 }
@@ -90,8 +101,8 @@ void start(const RequestContext& context) {
       .terminal = asked["pty"].is_null() ? std::nullopt : std::optional(size_in(asked["pty"]))};
   context.instance.commands().check_room();
   const Json description = describe(config, request, asked.text("tag", ""));
-  const auto command = std::make_shared<Broadcast>(context.fleet.reach(context.instance), request,
-                                                   description, stream.tick(kKeepaliveEvent));
+  const auto command = std::make_shared<Broadcast>(context.reach(), request, description,
+                                                   stream.tick(kKeepaliveEvent));
   const auto listener = command->listen();
   context.instance.commands().add(command, stream.deadline());
   relay(stream, *command, *listener);

@@ -27,7 +27,7 @@ void check_only(const Json& body, std::initializer_list<std::string_view> known)
   if (!body.is<Fields>()) refuse(400, "an object was expected");
   for (const auto& [key, value] : std::get<Fields>(body.value())) {
     if (!value.is_blank() && std::ranges::count(known, key) == 0)
-      refuse(501, "Cordon does not support {}", key);
+      refuse(400, "Cordon does not support {}", key);
   }
 }
 

@@ -6,30 +6,6 @@
 
 namespace cordon::serve {
 
-int status_for(const std::exception& error) {
-  const auto* own = dynamic_cast<const Error*>(&error);
-  if (dynamic_cast<const gateway::BadMessage*>(&error) != nullptr) return own->code();
-  switch (own == nullptr ? 0 : own->code()) {
-    case EINVAL:
-    case EISDIR:
-    case ENOTDIR:
-    case ENOTEMPTY:
-    case ENAMETOOLONG:
-    case ELOOP:
-    case EXDEV: return 400;
-    case EACCES:
-    case EPERM:
-    case EROFS: return 403;
-    case ENOENT: return 404;
-    case EEXIST: return 409;
-    case E2BIG: return 413;
-    case client::kSandboxGone: return 502;
-    case ENOSPC:
-    case EDQUOT: return 507;
-    default: return 500;
-  }
-}
-
 Query parse_query(std::string_view text) {
   std::string spaced(text);
   std::ranges::replace(spaced, '+', ' ');
@@ -52,7 +28,7 @@ void Exchange::read_head(Clock::time_point deadline) {
   const std::string& target = reader_.head().target;
   path_ = target.substr(0, target.find('?'));
   if (path_.size() < target.size()) query_ = parse_query(target.substr(path_.size() + 1));
-  if (reader_.head().is_http_1_0) refuse(505, "this server speaks HTTP/1.1");
+  if (reader_.head().is_http_1_0) refuse(400, "this server speaks HTTP/1.1");
   is_reusable_ = true;
 }
 

@@ -13,7 +13,7 @@ namespace cordon::serve {
 namespace {
 
 client::FileJob start_file_job(const RequestContext& context, std::vector<std::string> argv) {
-  return {context.fleet.reach(context.instance), std::move(argv), context.exchange.tick()};
+  return {context.reach(), std::move(argv), context.exchange.tick()};
 }
 
 void download(const RequestContext& context) {

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "serve/failure_cause.h"
 #include "serve/record_encoding.h"
 
 namespace cordon::serve {
@@ -192,7 +193,7 @@ bool Fleet::is_live(const InstanceRecord& record) const {
 
 std::unique_ptr<client::LiveSandbox> Fleet::reach(const InstanceRecord& record) const {
   std::unique_ptr<client::LiveSandbox> live = fork_server_.reach(record.started.run);
-  if (!live) refuse(502, "the sandbox {} was not found, as it has ended", record.id);
+  if (!live) refuse(502, "sandbox was not found: {} has ended", record.id);
   return live;
 }
 
@@ -214,6 +215,7 @@ void Fleet::start(InstanceRecord& record) {
       fork_request::Start{kind.policy, record.id, age / kMillisecond, record.started.stored});
   record.digest = kind.digest;
   record.state = State::running;
+  record.failure = "";
   if (!narrowing.is_listed && narrowing.only.empty() && narrowing.deny.empty()) return;
   try {
     reach(record)->narrow(narrowing);
@@ -319,6 +321,20 @@ void Fleet::change_state(Instance& instance, State state) {
   instances_.erase(record.id);
 }
 
+// A sandbox that a limit or a crash has stopped becomes a paused one, so that its files stay.
+// The caller must hold the instance's `transition_mutex_`.
+void Fleet::note_failure(Instance& instance) {
+  InstanceRecord record = *instance.record();
+  if (record.state != State::running) return;
+  const std::optional<state::SandboxDirectory> directory = fork_server_.directory(record.id);
+  if (!directory || directory->is_running()) return;
+  record.failure = failure_cause(*directory);
+  if (record.failure.empty()) return;
+  notify_(fmt::format("{} is paused: {}", record.id, printable(record.failure)));
+  record.state = State::stopped;
+  store(instance, std::move(record));
+}
+
 bool Fleet::kill(Instance& instance) {
   const Lock lock(instance.transition_mutex_);
   if (instance.record()->state == State::gone) return false;
@@ -328,6 +344,12 @@ bool Fleet::kill(Instance& instance) {
 
 bool Fleet::pause(Instance& instance, bool keeps_memory) {
   const Lock lock = lock_for_transition(instance);
+  note_failure(instance);
+  // A client that pauses a failed sandbox expects it to outlast its timeout.
+  if (InstanceRecord record = *instance.record(); !std::exchange(record.failure, "").empty()) {
+    store(instance, std::move(record));
+    return true;
+  }
   if (instance.record()->state != State::running) return false;
   change_state(instance, keeps_memory ? State::frozen : State::stopped);
   return true;
@@ -335,6 +357,7 @@ bool Fleet::pause(Instance& instance, bool keeps_memory) {
 
 void Fleet::resume(Instance& instance, Seconds timeout, bool keeps_memory) {
   const Lock lock = lock_for_transition(instance);
+  note_failure(instance);
   InstanceRecord record = *instance.record();
   const int64_t end = end_after(record, timeout);
   record.expires_at = record.state == State::running ? std::max(record.expires_at, end) : end;
@@ -392,23 +415,35 @@ std::unique_ptr<client::LiveSandbox> Fleet::reach(Instance& instance) {
   if (record->state == State::frozen && record->auto_resumes) resume(instance, std::nullopt, true);
   const Lock lock(instance.transition_mutex_);
   record = instance.record();
-  if (record->state != State::running)
-    refuse(502, "the sandbox {} was not found, as it {}", record->id,
-           record->state == State::gone ? "has ended" : "is paused");
-  return reach(*record);
+  if (record->state == State::running) {
+    if (auto live = fork_server_.reach(record->started.run)) return live;
+    note_failure(instance);
+    record = instance.record();
+  }
+  if (record->state == State::stopped && !record->failure.empty())
+    refuse(502,
+           "sandbox was not found: {} has stopped ({}). It has its files, and connect restarts it",
+           record->id, record->failure);
+  const bool is_paused = record->state == State::frozen || record->state == State::stopped;
+  refuse(502, "sandbox was not found: {} {}", record->id, is_paused ? "is paused" : "has ended");
 }
 
 bool Fleet::is_due(const InstanceRecord& record) const {
   if (record.state == State::running)
     return record.expires_at <= wall_clock_now() || !is_live(record);
   const bool is_paused = record.state == State::frozen || record.state == State::stopped;
+  if (is_paused && !record.failure.empty() && record.at_timeout == State::gone &&
+      record.expires_at <= wall_clock_now())
+    return true;
   return is_paused && policy_deadline(record) <= wall_clock_now();
 }
 
 void Fleet::expire(Instance& instance) {
   const Lock lock(instance.transition_mutex_);
-  const auto record = instance.record();
+  auto record = instance.record();
   try {
+    note_failure(instance);
+    record = instance.record();
     if (!is_due(*record)) return;
     // A sandbox that was to pause at its timeout keeps its files even if it has died.
     const bool lasts =

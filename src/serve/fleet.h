@@ -112,6 +112,7 @@ class Fleet {
   void copy_files(Instance& source, const std::string& id);
   static Lock lock_for_transition(Instance& instance);
   void change_state(Instance& instance, InstanceRecord::State state);
+  void note_failure(Instance& instance);
   void expire(Instance& instance);
   void store(Instance& instance, InstanceRecord record);
 

@@ -75,10 +75,4 @@ std::string absolute_in(const InstanceRecord& record, const std::string& path) {
                                        record.started.home));
 }
 
-void check_user(const InstanceRecord& record, const std::string& name) {
-  if (name.empty() || name == "user" || name == record.started.user) return;
-  refuse(400, "this sandbox has one user, and that is not {}; the server's --user chooses it",
-         name);
-}
-
 }  // namespace cordon::serve

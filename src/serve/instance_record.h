@@ -48,6 +48,7 @@ struct InstanceRecord {
   std::string label;
   std::string owner;  // the name of the key that created it
   Ingress ingress;
+  std::string failure;  // the limit or the crash that has stopped it, until it starts again
 };
 
 // An id is derived from its token, so that a token can be checked after its sandbox has gone. A
@@ -68,7 +69,5 @@ std::vector<std::string> environment_of(const InstanceRecord& record,
 const std::string& default_directory(const InstanceRecord& record);
 // Resolves `path` against that directory, or a leading "~" against the home directory.
 std::string absolute_in(const InstanceRecord& record, const std::string& path);
-// Throws 400 unless the sandbox runs as `name`. An empty name and "user" are always accepted.
-void check_user(const InstanceRecord& record, const std::string& name);
 
 }  // namespace cordon::serve

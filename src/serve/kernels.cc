@@ -32,11 +32,15 @@ std::unique_lock<std::timed_mutex> Kernel::take_turn(const client::Tick& tick) {
   return lock;
 }
 
-// Each answer ends with a NUL, which JSON never holds. Returns false if the interpreter ends first.
+// Each answer ends with a NUL, which JSON never holds. Returns false if the interpreter ends first,
+// and throws if the sandbox does.
 bool Kernel::relay(client::Job& job, const Sink& sink, const client::Tick& tick) {
   while (!is_answered_) {
     const std::optional<client::Job::Output> output = job.read(tick);
-    if (!output) return false;
+    if (!output) {
+      job.check_sandbox_lives();
+      return false;
+    }
     if (output->port == protocol::Port::output) {
       const size_t end = output->bytes.find('\0');
       is_answered_ = end != std::string::npos;
@@ -92,7 +96,8 @@ void Kernel::execute(const Json& request, const Starter& starter, const Sink& si
   is_answered_ = false;
   try {
     sink("");
-    if (job->write(request.dump() + "\n", tick) && relay(*job, pass_on, tick)) return;
+    if (!job->write(request.dump() + "\n", tick)) job->signal(SIGKILL);
+    if (relay(*job, pass_on, tick)) return;
   } catch (const std::exception&) {
     interrupt(*job);
     throw;
@@ -128,15 +133,16 @@ void Kernels::add_defaults(const std::string& directory) {
 }
 
 std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& directory,
-                                     bool is_default) {
-  const std::string id = is_default ? default_context_id(language) : random_hex(12);
+                                     const std::string& user, bool is_default) {
+  std::string id = is_default ? default_context_id(language) : random_hex(12);
+  if (is_default && !user.empty()) id += "@" + user;
   const std::lock_guard lock(mutex_);
   if (const auto found = std::ranges::find(all_, id, &Kernel::id); found != all_.end())
     return *found;
   const size_t counted = all_.size() - std::ranges::count_if(all_, is_listed_default, &Kernel::id);
   if (counted >= kMaxKernels && !is_listed_default(id))
     refuse(429, "a sandbox may have {} contexts", kMaxKernels);
-  return all_.emplace_back(std::make_shared<Kernel>(id, language, directory));
+  return all_.emplace_back(std::make_shared<Kernel>(id, language, directory, user));
 }
 
 std::shared_ptr<Kernel> Kernels::find(const std::string& id) {

@@ -16,10 +16,15 @@ class Kernel {
                                                              const std::string& directory)>;
   using Sink = std::function<void(std::string_view lines)>;
 
-  Kernel(std::string id, std::string language, std::string directory)
-      : id_(std::move(id)), language_(std::move(language)), directory_(std::move(directory)) {}
+  // `user` is empty for the sandbox's default user.
+  Kernel(std::string id, std::string language, std::string directory, std::string user = "")
+      : id_(std::move(id)),
+        language_(std::move(language)),
+        directory_(std::move(directory)),
+        user_(std::move(user)) {}
 
   [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const std::string& user() const { return user_; }
   [[nodiscard]] Json describe() const;
 
   // Runs one request at a time. `sink` is first called with an empty string, just before the code
@@ -39,6 +44,7 @@ class Kernel {
   std::string id_;
   std::string language_;
   std::string directory_;
+  std::string user_;
   std::timed_mutex turn_;
   std::string errors_;        // the tail of the interpreter's stderr
   bool is_answered_ = false;  // whether the last request's answer is complete
@@ -51,10 +57,10 @@ class Kernels {
   // Lists the default contexts of Python and JavaScript, the first time that it is called. Like any
   // default context, they start when they are first given code.
   void add_defaults(const std::string& directory);
-  // Throws 429 if there are too many. With `is_default`, returns the language's one default
-  // context, and creates it if needed.
+  // Throws 429 if there are too many. With `is_default`, returns the language's default
+  // context for that user, and creates it if needed.
   std::shared_ptr<Kernel> add(const std::string& language, const std::string& directory,
-                              bool is_default);
+                              const std::string& user, bool is_default);
   // Throws 404.
   std::shared_ptr<Kernel> find(const std::string& id);
   void remove(const std::string& id);

@@ -54,12 +54,13 @@ struct StoredInstanceRecord {
   AddedIn<2, uint64_t> disk;
   AddedIn<2, bool> is_public;
   AddedIn<2, std::string> host_mask;
+  AddedIn<2, std::string> failure;
   static auto fields(auto& self) {
     return std::tie(self.id, self.token, self.state, self.at_timeout, self.auto_resumes,
                     self.template_name, self.requested_template, self.digest, self.created_at,
                     self.expires_at, self.metadata, self.variables, self.has_internet, self.allow,
                     self.deny, self.run, self.source, self.label, self.owner, self.disk,
-                    self.is_public, self.host_mask);
+                    self.is_public, self.host_mask, self.failure);
   }
 };
 
@@ -99,7 +100,8 @@ std::string encode_instance_record(const InstanceRecord& record) {
       {record.owner},
       {started.disk},
       {record.ingress.is_public},
-      {record.ingress.host_mask}});
+      {record.ingress.host_mask},
+      {record.failure}});
 }
 
 InstanceRecord decode_instance_record(std::string_view bytes) {
@@ -132,7 +134,8 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
           stored.source,
           stored.label,
           stored.owner.value.value_or(kDefaultKeyName),
-          {stored.is_public.value.value_or(false), stored.host_mask.value.value_or("")}};
+          {stored.is_public.value.value_or(false), stored.host_mask.value.value_or("")},
+          stored.failure.value.value_or("")};
 }
 
 }  // namespace cordon::serve

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "serve/request_user.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
 #include "sys/debug_log.h"
@@ -12,14 +13,6 @@ namespace {
 
 // Longer than the SDKs keep an idle connection, so that they close it first.
 constexpr std::chrono::seconds kIdleTimeout(75);
-
-std::string user_in(Exchange& exchange) {
-  constexpr std::string_view kBasic = "Basic ";
-  const std::string given = exchange.header("authorization");
-  if (!given.starts_with(kBasic)) return exchange.parameter("username");
-  const std::string pair = gateway::from_base64(given.substr(kBasic.size())).value_or("?");
-  return pair.substr(0, pair.find(':'));
-}
 
 // The interpreter's SDK shows only the reason phrase.
 void send_error(Exchange& exchange, int status, const std::string& message) {
@@ -67,14 +60,14 @@ void Router::route(Exchange& exchange, const std::function<void()>& on_authentic
   if (exchange.is("GET", "/metrics"))
     return exchange.reply(200, "text/plain; version=0.0.4", metrics(caller));
   if (!route_control(exchange, fleet_, caller))
-    refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
+    refuse(400, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
 std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange) {
   const std::string id = exchange.header("e2b-sandbox-id");
   if (id.empty()) return find_signer(exchange, fleet_);
   std::shared_ptr<Instance> instance = fleet_.find_without_key(id);
-  if (!instance) refuse(502, "the sandbox {} was not found", id);
+  if (!instance) refuse(502, "sandbox was not found: there is no {}", id);
   std::string token = exchange.header("x-access-token");
   if (token.empty()) token = exchange.header("e2b-traffic-access-token");
   const std::shared_ptr<const InstanceRecord> record = instance->record();
@@ -91,15 +84,17 @@ void Router::route_instance(Exchange& exchange, Instance& instance) {
   const auto own = instance.quota().take(kMaxRequestsPerSandbox, "a sandbox");
   const auto shared = instance_requests_.take(kMaxSandboxRequests, "all sandboxes together");
   const std::shared_ptr<const InstanceRecord> record = instance.record();
-  check_user(*record, user_in(exchange));
   if (exchange.is("GET", "/health")) {
     fleet_.reach(instance);
     return exchange.reply(204);
   }
-  const RequestContext context{exchange, fleet_, instance, *record};
+  const std::string user = user_in(exchange, *record);
+  std::optional<InstanceRecord> for_user;
+  if (!user.empty()) for_user = record_for_user({exchange, fleet_, instance, *record, user});
+  const RequestContext context{exchange, fleet_, instance, for_user ? *for_user : *record, user};
   if (!route_commands(context) && !route_files(context, settings_.max_upload) &&
       !route_code(context))
-    refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
+    refuse(400, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
 std::string Router::metrics(const Caller& caller) {

@@ -14,7 +14,11 @@ struct RequestContext {
   Exchange& exchange;
   Fleet& fleet;
   Instance& instance;
-  const InstanceRecord& record;
+  const InstanceRecord& record;  // its home is that of `user`
+  std::string user;              // empty for the sandbox's default user
+
+  // A connection whose jobs run as `user`. Throws 502 unless the sandbox is running.
+  [[nodiscard]] std::unique_ptr<client::LiveSandbox> reach() const;
 };
 bool route_commands(const RequestContext& context);
 bool route_files(const RequestContext& context, uint64_t max_upload);

@@ -32,11 +32,11 @@ const char* code_for(int status) {
     case 403: return "permission_denied";
     case 404: return "not_found";
     case 409: return "already_exists";
-    case 412: return "failed_precondition";
+    case 412:
+    case 422: return "failed_precondition";
     case 413:
     case 429:
     case 507: return "resource_exhausted";
-    case 501: return "unimplemented";
     case 502:
     case 503: return "unavailable";
     case 504: return "deadline_exceeded";

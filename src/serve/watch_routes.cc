@@ -28,8 +28,8 @@ Json change_of(const std::string& directory, const protocol::FileEvent& event) {
 void stream_changes(const RequestContext& context) {
   RpcStream stream(context.exchange);
   const std::string path = absolute_in(context.record, stream.request().text("path", ""));
-  client::FileJob job(context.fleet.reach(context.instance),
-                      watch_operation(path, stream.request()), stream.tick(R"({"keepalive":{}})"));
+  client::FileJob job(context.reach(), watch_operation(path, stream.request()),
+                      stream.tick(R"({"keepalive":{}})"));
   job.take<protocol::FileEvent>();
   stream.send(R"({"start":{}})");
   while (const std::optional<protocol::FileEvent> event = job.next<protocol::FileEvent>())
@@ -40,9 +40,8 @@ void stream_changes(const RequestContext& context) {
 void create_watcher(const RequestContext& context) {
   const Json request = context.exchange.read_json();
   const std::string path = absolute_in(context.record, request.text("path", ""));
-  const std::string id = context.instance.watchers().add(
-      std::make_shared<Watcher>(context.fleet.reach(context.instance), path,
-                                watch_operation(path, request), context.exchange.tick()));
+  const std::string id = context.instance.watchers().add(std::make_shared<Watcher>(
+      context.reach(), path, watch_operation(path, request), context.exchange.tick()));
   context.exchange.reply(200, Fields{{"watcherId", id}});
 }
 

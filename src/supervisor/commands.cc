@@ -27,7 +27,7 @@ std::vector<std::string> Commands::environment(const std::vector<std::string>& a
 
 void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
                      protocol::LiveCommand::Kind kind) {
-  if (kind != protocol::LiveCommand::Kind::main) before_attached_();
+  if (kind != protocol::LiveCommand::Kind::main) before_attached_(request.command);
   const plan::UserPlan& users = plan_.users;
   const auto sets_home = [](const std::string& variable) { return variable.starts_with("HOME="); };
   const bool is_default = request.user.name.empty();

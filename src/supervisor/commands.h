@@ -13,7 +13,7 @@ class Commands {
  public:
   // `before_attached` is called before each command that joins the running sandbox.
   Commands(const plan::Plan& plan, protocol::Channel& guest, RunLog& log,
-           std::function<void()> before_attached)
+           std::function<void(protocol::CommandId)> before_attached)
       : plan_(plan), guest_(guest), log_(log), before_attached_(std::move(before_attached)) {}
 
   protocol::CommandId next_id();
@@ -38,7 +38,7 @@ class Commands {
   const plan::Plan& plan_;
   protocol::Channel& guest_;
   RunLog& log_;
-  std::function<void()> before_attached_;
+  std::function<void(protocol::CommandId)> before_attached_;
   protocol::CommandId last_id_ = 0;
   std::map<protocol::CommandId, protocol::LiveCommand> running_;
 };

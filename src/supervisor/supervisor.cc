@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "plan/memory_limit.h"
 #include "protocol/container_engine.h"
 #include "sys/debug_log.h"
 #include "sys/interrupts.h"
@@ -21,7 +22,12 @@ Supervisor::Supervisor(const Parts& parts)
                protocol::Channel::handler_for<protocol::GuestToSupervisor>(
                    [this](auto&& each) { this->handle(std::forward<decltype(each)>(each)); })),
       streams_(channel_),
-      commands_(parts.plan, channel_, parts.log, [this] { parts_.follower.catch_up(); }),
+      commands_(parts.plan, channel_, parts.log,
+                [this](protocol::CommandId id) {
+                  parts_.follower.catch_up();
+                  count_memory_kills();
+                  memory_kills_.note_start(id);
+                }),
       control_server_(parts.directory,
                       {.is_detached = parts.plan.is_detached,
                        .passes_descriptors = parts.guest.passes_descriptors,
@@ -189,7 +195,11 @@ protocol::Outcome Supervisor::supervise(protocol::Usage& usage) {
 // every reader once the sandbox has been told to stop.
 bool Supervisor::is_finished() {
   if (session_ && !is_stopping_ ? !session_->is_over() : !channel_.is_closed()) return false;
-  if (channel_.is_closed()) broadcast_ending();
+  if (channel_.is_closed()) {
+    if (count_memory_kills() && !is_stopping_ && guest_error_.empty())
+      guest_error_ = limits::describe_memory_kill(parts_.plan);
+    broadcast_ending();
+  }
   const bool is_own_done = !session_ || session_->is_done();
   // What a command wrote to the network just before its end may still be on the channel.
   const bool is_carrying =
@@ -311,10 +321,32 @@ void Supervisor::handle(const protocol::StreamMessage& message) {
   if (!control_server_.route(message)) streams_.handle(message);
 }
 
-void Supervisor::handle(const protocol::CommandEvent& event) {
+// Returns whether the memory limit has killed a process since the last call.
+bool Supervisor::count_memory_kills(uint64_t reported_by_vm) {
+  if (!plan::outlives_memory_limit(parts_.plan)) return false;
+  const bool is_vm = parts_.plan.backend.traits.is_vm;
+  if (!memory_kills_.note_total(is_vm ? reported_by_vm : parts_.watchdog.memory_kills()))
+    return false;
+  parts_.log.limit("memory", limits::describe_memory_kill(parts_.plan));
+  return true;
+}
+
+void Supervisor::handle(protocol::CommandEvent event) {
+  auto* const exited = std::get_if<message::Exited>(&event);
+  if (exited != nullptr) {
+    count_memory_kills(exited->oom_kills);
+    exited->out_of_memory.clear();
+    if (memory_kills_.note_exit(*exited))
+      exited->out_of_memory = limits::describe_memory_kill(parts_.plan);
+  }
   commands_.note(event);
-  if (const auto* exited = std::get_if<message::Exited>(&event)) {
-    if (exited->signal != 0) broadcast_ending();
+  // The sandbox refuses commands once it is stopping.
+  if (const auto* failure = std::get_if<message::SpawnFailed>(&event)) {
+    memory_kills_.note_exit({.command = failure->command});
+    broadcast_ending();
+  }
+  if (exited != nullptr) {
+    if (exited->signal != 0 || exited->killed_with_sandbox) broadcast_ending();
     if (exited->killed_with_sandbox && !has_sent_ending_ && !is_stopping_)
       control_server_.broadcast(reply::Ending{{protocol::TerminationReason::signaled, 0,
                                                "killed, as the run that it had joined has ended"}});
@@ -358,6 +390,8 @@ void Supervisor::broadcast_ending() {
   std::optional<protocol::Outcome> ending = parts_.watchdog.termination_reason();
   if (!ending && is_stopping_)
     ending = {protocol::TerminationReason::signaled, 0, "the sandbox was stopped"};
+  if (!ending && !session_ && !guest_error_.empty())
+    ending = {.message = "the sandbox's first process died: " + guest_error_};
   has_sent_ending_ = ending.has_value();
   if (ending) control_server_.broadcast(reply::Ending{*ending});
 }

@@ -14,6 +14,7 @@
 #include "supervisor/follower.h"
 #include "supervisor/git_proxy.h"
 #include "supervisor/lifecycle.h"
+#include "supervisor/memory_kills.h"
 #include "supervisor/session.h"
 #include "supervisor/turn_tracker.h"
 #include "sys/memory.h"
@@ -72,7 +73,7 @@ class Supervisor {
   // Runs one iteration of the event loop. Returns true, without waiting, if `is_done` does.
   bool poll_once(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
   void handle(const protocol::StreamMessage& message);
-  void handle(const protocol::CommandEvent& event);
+  void handle(protocol::CommandEvent event);
   void handle(const message::Blocked& blocked) { parts_.network.note(blocked); }
   void handle(const message::Bridged& packet) { parts_.network.deliver(packet); }
   void handle(const message::Measured& usage) { control_server_.deliver(usage); }
@@ -87,6 +88,7 @@ class Supervisor {
   [[nodiscard]] std::string guest_failure() const;
   [[nodiscard]] protocol::Incident with_git_hint(protocol::Incident incident) const;
   void escalate_stop();
+  bool count_memory_kills(uint64_t reported_by_vm = 0);
   void broadcast_ending();
   bool is_finished();
   void watch_signals(Poller& poller);
@@ -99,6 +101,7 @@ class Supervisor {
   TurnTracker turns_{parts_.plan, parts_.directory, parts_.guest.process.pid(),
                      channel_,    parts_.log,       parts_.network.secret_values()};
   Commands commands_;
+  MemoryKills memory_kills_;
   ControlServer control_server_;
   GitProxy git_proxy_{parts_.plan, channel_, streams_, parts_.log};
   Lifecycle lifecycle_{parts_.plan, commands_, streams_, parts_.notify,

@@ -123,8 +123,8 @@ test("what is not supported says so", async () => {
   ])
     await assert.rejects(call, /Cordon does not support/, String(call));
   const sandbox = await Sandbox.create();
-  await assert.rejects(sandbox.commands.run("id", { user: "daemon" }), /has one user/);
-  await assert.rejects(sandbox.files.read("/etc/passwd", { user: "daemon" }), /has one user/);
+  await assert.rejects(sandbox.commands.run("id", { user: "daemon" }), /cannot act as the user daemon/);
+  await assert.rejects(sandbox.files.read("/etc/passwd", { user: "daemon" }), /cannot act as the user daemon/);
   await assert.rejects(sandbox.getMcpToken());
   await sandbox.kill();
 });

@@ -163,7 +163,6 @@ TEST(InstanceRecord, PathsVariablesAndUsersAreChecked) {
   EXPECT_EQ(absolute_in(record, ""), "/work");
   EXPECT_EQ(absolute_in(record, "~/b"), "/home/ada/b");
   EXPECT_EQ(status_of([&] { absolute_in(record, std::string(1, '\0')); }), 400);
-  EXPECT_EQ(status_of([&] { check_user(record, "root"); }), 400);
   EXPECT_EQ(status_of([] { variables_in(Json::parse(R"({"envs":{"A=B":"c"}})"), "envs"); }), 400);
 }
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "confine/setup.h"
 #include "plan/host/facts.h"
+#include "plan/memory_limit.h"
 #include "sys/packets.h"
 
 namespace cordon::backend::vm {
@@ -136,6 +137,7 @@ confine::StartedGuest start_clone(const Cache::Entry& snapshot, const MachineCon
   qemu.send(protocol::vm::Start{.seed = random_hex(32),
                                 .workload = vm_user(plan),
                                 .memory = memory,
+                                .outlives_memory_limit = plan::outlives_memory_limit(plan),
                                 .cpu_quota = plan.limits.setting_for("cpu").value_or(0),
                                 .tmpfs_bytes = plan.tmpfs_bytes,
                                 .open_files = open_files.rlim_cur,

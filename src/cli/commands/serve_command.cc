@@ -145,7 +145,7 @@ class Service {
     if (source.starts_with("profile:")) options.sources().profile = value;
     options.request.separate = true;
     runtime::RunRequest request = options.load();
-    request.policy.home_alias = protocol::kServedHome;
+    request.policy.is_served = true;
     request.works_in_home = true;
     if (const plan::Place& place = request.place.value(); !settings_.private_key.empty()) {
       request.policy.hidden.push_back(escape_glob(plan::absolute_path(

@@ -130,8 +130,10 @@ class Init {
       poller.watch(control_, POLLIN, [this] { handle_request(); });
       poller.wait();
     }
-    check_memory();
-    if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
+    const int status = guest_.wait();
+    if (has_met_memory_limit() && (!outlives_memory_limit_ || status != 0))
+      answer(protocol::vm::kOutOfMemory);
+    if (status != 0) fail("the guest ended with {}", status);
     if (is_for_root_) sync();  // no other machine has a disk
     if (disk_) trim_disk(disk_);
     tree_.flush();
@@ -156,6 +158,7 @@ class Init {
   void begin(const protocol::vm::Start& start) {
     try {
       reseed(random_, start.seed);
+      outlives_memory_limit_ = start.outlives_memory_limit;
       write_setting(kCurrentDirectory, join(kGroup, "memory.max"), std::to_string(start.memory));
       if (start.cpu_quota != 0)
         write_setting(kCurrentDirectory, join(kGroup, "cpu.max"),
@@ -188,13 +191,17 @@ class Init {
   }
 
   // A container that passes a limit of its own does not end the sandbox.
-  void check_memory() {
+  bool has_met_memory_limit() {
     const auto count = [](FdRef events, std::string_view key) {
       lseek(events.get(), 0, SEEK_SET);
       return keyed_number(read_all(events), key);
     };
-    if (count(events_, "oom_kill ") == 0) return;
-    if (count(own_events_, "oom ") == 0 && count(events_, "oom ") > 0) return;
+    return count(events_, "oom_kill ") > 0 &&
+           (count(own_events_, "oom ") > 0 || count(events_, "oom ") == 0);
+  }
+
+  void check_memory() {
+    if (!has_met_memory_limit() || outlives_memory_limit_) return;
     answer(protocol::vm::kOutOfMemory);
     guest_.signal(protocol::kGuestEndSignal);
   }
@@ -209,6 +216,7 @@ class Init {
   Tree tree_;
   Fd disk_;
   bool was_ahead_ = false;
+  bool outlives_memory_limit_ = false;
 };
 
 }  // namespace
