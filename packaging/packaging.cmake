@@ -13,7 +13,7 @@ install(DIRECTORY ${CMAKE_BINARY_DIR}/man/ DESTINATION share/man/man1 FILE_PERMI
 install(FILES packaging/completions/cordon.bash DESTINATION share/bash-completion/completions RENAME cordon)
 install(FILES packaging/completions/cordon.fish DESTINATION share/fish/vendor_completions.d)
 install(FILES docs/cordon.schema.json packaging/kubernetes.yaml DESTINATION share/cordon)
-install(DIRECTORY profiles DESTINATION share/cordon)
+install(DIRECTORY profiles packaging/interpreter DESTINATION share/cordon)
 install(DIRECTORY docs examples DESTINATION share/doc/cordon)
 install(FILES README.md LICENSE NOTICE SECURITY.md DESTINATION share/doc/cordon)
 

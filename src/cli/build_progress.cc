@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "base/colours.h"
 #include "base/text.h"
 #include "cli/interactive.h"
 #include "cli/network_summary.h"
@@ -34,17 +35,6 @@ class StepOutput {
     }
     pending_.erase(0, size);
     if (!is_quiet()) write_all(STDERR_FILENO, text, "the standard error");
-  }
-
-  static std::string without_colours(std::string_view line) {
-    std::string plain;
-    for (size_t start = 0; (start = line.find("\x1b[")) != std::string_view::npos;) {
-      const size_t end = line.find_first_not_of("0123456789;", start + 2);
-      const bool is_colour = end != std::string_view::npos && line[end] == 'm';
-      plain += line.substr(0, is_colour ? start : start + 2);
-      line.remove_prefix(is_colour ? end + 1 : start + 2);
-    }
-    return plain.append(line);
   }
 
   std::string pending_;

@@ -14,7 +14,7 @@ std::unique_ptr<LiveSandbox> ForkServer::reach(const protocol::RunId& run) const
 
 // Each request gets its own socket. The reply is length-prefixed rather than ended by EOF, because
 // a process that the request leaves running may keep that socket open.
-std::string ForkServer::exchange(const protocol::ForkRequest& fork_request) const {
+Fd ForkServer::send(const protocol::ForkRequest& fork_request) const {
   auto [own_end, server_end] = make_socket_pair();
   int error = 0;
   while ((error = send_packet(socket_, ".", server_end)) == EAGAIN) {
@@ -25,9 +25,13 @@ std::string ForkServer::exchange(const protocol::ForkRequest& fork_request) cons
   server_end.close();
   write_all(own_end, encoded(fork_request), "a fork server request");
   shutdown(own_end.get(), SHUT_WR);
+  return std::move(own_end);
+}
+
+std::string ForkServer::read_answer(FdRef socket) {
   constexpr std::string_view kSubject = "the fork server's reply";
   auto reply = decoded<protocol::ForkServerReply>(
-      read_frame(own_end, UINT32_MAX, kSubject, "the fork server died"), kSubject);
+      read_frame(socket, UINT32_MAX, kSubject, "the fork server died"), kSubject);
   if (!reply.error.empty()) throw RequestRefused(reply.error, static_cast<int>(reply.code));
   return std::move(reply.answer);
 }

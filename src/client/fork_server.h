@@ -26,7 +26,13 @@ class ForkServer {
 
   template <typename Kind>
   Kind::Answer ask(const Kind& fork_request) const {
-    return decoded<typename Kind::Answer>(exchange(fork_request), "the fork server's reply");
+    return receive<Kind>(send(fork_request));
+  }
+  // The two halves of `ask`, for a request that has several answers.
+  [[nodiscard]] Fd send(const protocol::ForkRequest& fork_request) const;
+  template <typename Kind>
+  static Kind::Answer receive(FdRef socket) {
+    return decoded<typename Kind::Answer>(read_answer(socket), "the fork server's reply");
   }
 
   [[nodiscard]] const state::StateDirectory& state() const { return state_; }
@@ -37,7 +43,7 @@ class ForkServer {
   [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const protocol::RunId& run) const;
 
  private:
-  [[nodiscard]] std::string exchange(const protocol::ForkRequest& fork_request) const;
+  static std::string read_answer(FdRef socket);
 
   Fd socket_;
   state::StateDirectory state_;

@@ -8,12 +8,12 @@
 namespace cordon::image {
 
 // The arguments are one of:
-//   import STATE DRAFT TAG LIMIT   unpacks an image's missing layers into the draft's "layers", and
-//                                  writes its ImageRecord beside them
-//   unpack LAYER LIMIT             unpacks a tar archive into a layer's empty directory, which
-//   stays
-//                                  empty for any other file
-//   export STATE ID NAME           writes a stored image as an archive
+//   import STATE DRAFT TAG LIMIT HOW   unpacks an image's layers into the draft's "layers", and
+//                                      writes its ImageRecord beside them; with the HOW "reuse",
+//                                      only those that the store lacks
+//   unpack LAYER LIMIT                 unpacks a tar archive into a layer's empty directory, which
+//                                      stays empty for any other file
+//   export STATE ID NAME               writes a stored image as an archive
 inline constexpr int kImageArchiveFd = 3;  // the source or the destination
 inline constexpr int kImageProgressFd = 4;
 

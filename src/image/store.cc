@@ -282,15 +282,30 @@ size_t ImageStore::forget_steps(int64_t time, bool is_dry_run) const {
   return count;
 }
 
-// Each layer is first renamed to what is no id, so a partly removed one is never found.
-void ImageStore::sweep_layers() const {
-  const Fd layers = try_open(kCurrentDirectory, join(path_, kLayersDirectory), kOpenDirectory);
-  if (!layers || flock(layers.get(), LOCK_EX | LOCK_NB) < 0) return;
+std::set<std::string> ImageStore::layers_of_images() const {
   std::set<std::string> used;
   for (const DirectoryEntry& entry : entries_of(join(path_, kRoots))) {
     for (const Layer& layer : read(entry.name).value_or(StoredImage()).layers)
       used.insert(layer.id);
   }
+  return used;
+}
+
+void ImageStore::forget_steps_of(const std::vector<Layer>& layers) const {
+  const std::set<std::string> used = layers_of_images();
+  for (const DirectoryEntry& entry : entries_of(join(path_, kSteps))) {
+    const std::string link = join(join(path_, kSteps), entry.name);
+    const std::string id = try_read_link(kCurrentDirectory, link).value_or("");
+    if (!used.contains(id) && std::ranges::count(layers, id, &Layer::id) > 0)
+      remove_file(kCurrentDirectory, link);
+  }
+}
+
+// Each layer is first renamed to what is no id, so a partly removed one is never found.
+void ImageStore::sweep_layers() const {
+  const Fd layers = try_open(kCurrentDirectory, join(path_, kLayersDirectory), kOpenDirectory);
+  if (!layers || flock(layers.get(), LOCK_EX | LOCK_NB) < 0) return;
+  std::set<std::string> used = layers_of_images();
   for (const DirectoryEntry& entry : entries_of(join(path_, kSteps)))
     used.insert(
         try_read_link(kCurrentDirectory, join(join(path_, kSteps), entry.name)).value_or(""));

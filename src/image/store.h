@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -96,6 +97,8 @@ class ImageStore {
   void remember_step(const Draft& draft, const std::string& key, const Layer& layer) const;
   // Forgets the steps that were last used before `time`. Returns their number.
   size_t forget_steps(int64_t time, bool is_dry_run) const;
+  // Forgets the steps of those of `layers` that no image has.
+  void forget_steps_of(const std::vector<Layer>& layers) const;
 
   // Removes the layers that no image or step has. Does nothing while a draft exists.
   void sweep_layers() const;
@@ -105,6 +108,7 @@ class ImageStore {
   [[nodiscard]] Layer layer_named(const std::string& id) const;
   [[nodiscard]] std::vector<std::string> names_of(const std::string& id) const;
   [[nodiscard]] std::string link_of(const policy::ImageName& name) const;
+  [[nodiscard]] std::set<std::string> layers_of_images() const;
   bool try_discard(const std::string& id);
 
   std::string path_;

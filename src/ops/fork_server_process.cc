@@ -11,6 +11,7 @@
 #include "limits/meter.h"
 #include "ops/path_filter.h"
 #include "ops/sandbox.h"
+#include "ops/template_requests.h"
 #include "plan/why.h"
 #include "policy/units.h"
 #include "runtime/detached.h"
@@ -133,6 +134,7 @@ class RequestHandler {
   // This child does not exit after replying: it becomes the sandbox's supervisor.
   void perform(const fork_request::Start& fork_request) {
     runtime::RunRequest request = request_for(fork_request.policy, fork_request.name);
+    apply_built_template(fork_request.built, request);
     if (!fork_request.name.empty()) runtime::continue_on_kept_image(request, {.is_restart = true});
     const std::optional<uint64_t> disk = request.policy.limits.disk;
     deduct_used_limits(fork_request, request);
@@ -225,6 +227,18 @@ class RequestHandler {
         plan::explain_to_workload(fork_request.subject, request.policy, request.place.value(),
                                   runtime::explain_sandbox(request));
     answer(protocol::Reason{explanation.access, explanation.reason, explanation.remedy});
+  }
+
+  void perform(const fork_request::Resources& fork_request) {
+    answer(resources_of(request_for(fork_request.policy, "").policy));
+  }
+
+  void perform(const fork_request::BuildTemplate& fork_request) {
+    build_template(fork_request, request_for(fork_request.policy, ""), socket_);
+  }
+
+  void perform(const fork_request::RemoveTemplateImages& fork_request) {
+    answer(remove_template_images(fork_request.images, request_for("", "").place.value()));
   }
 
   const Policies& policies_;

@@ -14,6 +14,7 @@
 #include "base/record.h"
 #include "base/text.h"
 #include "image/helper_protocol.h"
+#include "policy/image_pattern.h"
 #include "state/reserve.h"
 #include "state/sandbox_directory.h"
 #include "sys/helper.h"
@@ -52,9 +53,9 @@ image::StoredImage add_image(const policy::ImageName& name, const ImageImport& h
   const image::ImageStore store(state.path());
   try {
     std::optional<image::ImageStore::Draft> draft(std::in_place, store.path());
-    run_image_helper(
-        {"import", state.path(), draft->path(), how.tag, std::to_string(how.max_bytes)},
-        fetch(draft->path()), how.progress);
+    run_image_helper({"import", state.path(), draft->path(), how.tag, std::to_string(how.max_bytes),
+                      how.reuses_layers ? "reuse" : "unpack"},
+                     fetch(draft->path()), how.progress);
     const auto record = decode_record<image::ImageRecord>(
         read_file(draft->fd(), image::kImageRecord), "the image's record");
     image::StoredImage image = store_image(state, *draft, record, name);
@@ -79,19 +80,20 @@ std::string need_skopeo() {
 // Runs skopeo with the draft as its working directory, because skopeo would take a colon in a path
 // for the start of a tag.
 void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
-                uint64_t max_bytes, bool shows_progress) {
+                uint64_t max_bytes, bool shows_progress, const Argv& variables = {}) {
   const auto prepare = [max_bytes] {
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     const rlimit each_file{max_bytes, max_bytes};
     setrlimit(RLIMIT_FSIZE, &each_file);
   };
-  const ProgramResult result = run_program({.argv = arguments,
-                                            .environment = current_environment(),
-                                            .directory = draft,
-                                            .output = shows_progress ? STDERR_FILENO : -1,
-                                            .errors = kCaptured,
-                                            .stays_attached = true,
-                                            .prepare = prepare});
+  const ProgramResult result =
+      run_program({.argv = arguments,
+                   .environment = with_changes(current_environment(), variables),
+                   .directory = draft,
+                   .output = shows_progress ? STDERR_FILENO : -1,
+                   .errors = kCaptured,
+                   .stays_attached = true,
+                   .prepare = prepare});
   if (result.status == 0) return;
   const std::vector<std::string_view> lines = split(result.output, '\n');
   const std::string_view last = lines.empty() ? "it failed" : lines.back();
@@ -121,11 +123,11 @@ image::StoredImage store_image(const state::StateDirectory& state,
   return image::ImageStore(state.path()).commit(draft, record, name, need_in(state));
 }
 
-std::optional<image::Layer> unpack_to_layer(FdRef archive, const image::ImageStore::Draft& draft) {
-  const ImageImport how;
+std::optional<image::Layer> unpack_to_layer(FdRef archive, const image::ImageStore::Draft& draft,
+                                            uint64_t max_bytes) {
   image::Layer layer = draft.new_layer();
-  run_image_helper({"unpack", layer.directory, std::to_string(how.max_bytes)}, archive,
-                   how.progress);
+  run_image_helper({"unpack", layer.directory, std::to_string(max_bytes)}, archive,
+                   ImageImport().progress);
   if (!stat_entry(kCurrentDirectory, layer.files())) return std::nullopt;
   return layer;
 }
@@ -184,6 +186,25 @@ image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& 
     run_skopeo(
         {skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
         draft, how.max_bytes, shows_progress);
+    return open_file(kCurrentDirectory, join(draft, "layout"), kOpenDirectory);
+  });
+}
+
+// The login goes in a file, as every user can read a program's arguments. Without a PATH, skopeo
+// finds none of the user's credential helpers, which it would ask in addition to that file.
+image::StoredImage pull_for_client(const policy::ImageName& reference,
+                                   const policy::ImageName& name, const std::string& login,
+                                   uint64_t max_bytes) {
+  const std::string skopeo = need_skopeo();
+  const ImageImport how{.max_bytes = max_bytes, .reuses_layers = false};
+  return add_image(name, how, "pull " + reference.text(), [&](const std::string& draft) {
+    Json logins;
+    logins.member("auths").member(policy::registry_of(reference.text())).set("auth", login);
+    create_file(kCurrentDirectory, join(draft, "login.json"), logins.dump(), 0600);
+    run_skopeo({skopeo, "copy", "--remove-signatures",
+                login.empty() ? "--src-no-creds" : "--src-authfile=login.json",
+                "docker://" + reference.text(), "oci:layout:image"},
+               draft, max_bytes, false, {"PATH=/nonexistent"});
     return open_file(kCurrentDirectory, join(draft, "layout"), kOpenDirectory);
   });
 }

@@ -10,9 +10,10 @@ namespace {
 
 constexpr uid_t kFirstPersonId = 1000;
 
-AccountLines lines_for(Owner ids, std::string_view home, std::string_view shell) {
-  return {fmt::format("{}:x:{}:{}::{}:{}", kServedUser, ids.uid, ids.gid, home, shell),
-          fmt::format("{}:x:{}:", kServedUser, ids.gid)};
+AccountLines lines_for(Owner ids, std::string_view home, std::string_view shell,
+                       std::string_view name = kServedUser) {
+  return {fmt::format("{}:x:{}:{}::{}:{}", name, ids.uid, ids.gid, home, shell),
+          fmt::format("{}:x:{}:", name, ids.gid)};
 }
 
 // `line` replaces the entries that have its name or its id.
@@ -46,12 +47,13 @@ WorkloadUser served_on_host(const policy::Policy& policy, const Facts& facts) {
 }  // namespace
 
 AccountLines served_account(std::string_view accounts, std::string_view groups,
-                            std::string_view shell) {
-  if (find_user(kServedUser, accounts, "")) return {};
+                            std::string_view shell, std::string_view name) {
+  if (find_user(name, accounts, "")) return {};
   uid_t id = kFirstPersonId;
   while (find_account(accounts, id) || find_account(groups, id)) ++id;
-  const std::optional<Account> listed = find_user(fmt::format("0:{}", kServedUser), "", groups);
-  AccountLines lines = lines_for({id, listed ? listed->gid : id}, kServedHome, shell);
+  const std::optional<Account> listed = find_user(fmt::format("0:{}", name), "", groups);
+  AccountLines lines =
+      lines_for({id, listed ? listed->gid : id}, fmt::format("/home/{}", name), shell, name);
   if (listed) lines.group.clear();
   return lines;
 }

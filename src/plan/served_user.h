@@ -17,10 +17,10 @@ struct AccountLines {
   std::string group;
 };
 
-// What an image's tables need for that account, which gets the first free id from 1000. A line is
-// empty if its table has the name already.
+// What an image's tables need for that account, or a template's other one, which gets the first
+// free id from 1000. A line is empty if its table has the name already.
 AccountLines served_account(std::string_view accounts, std::string_view groups,
-                            std::string_view shell);
+                            std::string_view shell, std::string_view name = kServedUser);
 AccountLines served_account(const ImageFacts& image);
 
 // The workload as that user, in an image or on the host's programs.

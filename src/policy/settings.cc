@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "policy/caches.h"
+#include "policy/image_pattern.h"
 #include "policy/units.h"
 #include "policy/variables.h"
 
@@ -121,6 +122,8 @@ constexpr auto kSettings = std::to_array<Setting>({
           }}},
     {"", "image", "NAME", Setting::placement, "run this image's programs, and not the host's",
      [](Policy& policy, Text value) { policy.image = ImageName(value); }},
+    {"", "build-from", "PATTERN", kList, "for serve: let clients build templates from these images",
+     [](Policy& /*policy*/, Text value) { (void)ImagePattern(value); }},
     {"",
      "trace",
      nullptr,

@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "protocol/template_messages.h"
+
 namespace cordon::protocol {
 
 // Identifies one run of a sandbox by its supervisor's pid. After that run has stopped, the user may
@@ -75,8 +77,9 @@ struct Start {
   std::string name;           // if empty, the policy's RunRequest decides
   uint64_t milliseconds = 0;  // how much of the --timeout earlier runs have used
   uint64_t stored = 0;        // Started::stored from the first start
+  BuiltTemplate built;
   static auto fields(auto& self) {
-    return std::tie(self.policy, self.name, self.milliseconds, self.stored);
+    return std::tie(self.policy, self.name, self.milliseconds, self.stored, self.built);
   }
 };
 
@@ -133,9 +136,10 @@ struct Why {
 
 }  // namespace fork_request
 
-using ForkRequest =
-    std::variant<fork_request::Start, fork_request::Checkpoint, fork_request::Rollback,
-                 fork_request::End, fork_request::Fork, fork_request::Show, fork_request::Why>;
+using ForkRequest = std::variant<fork_request::Start, fork_request::Checkpoint,
+                                 fork_request::Rollback, fork_request::End, fork_request::Fork,
+                                 fork_request::Show, fork_request::Why, fork_request::Resources,
+                                 fork_request::BuildTemplate, fork_request::RemoveTemplateImages>;
 
 // The fork server's reply: an error message, or else an encoded answer.
 struct ForkServerReply {

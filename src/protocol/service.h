@@ -37,6 +37,8 @@ struct ServiceSettings {
   uint64_t max_sandboxes = 100;
   uint64_t max_rate = 1000;  // requests per second
   uint64_t max_upload = uint64_t{4} << 30;
+  uint64_t max_builds = 4;  // these two are for each key
+  uint64_t max_templates = 1000;
   std::string greeting;  // printed on standard output once the server is ready
   bool is_quiet = false;
 
@@ -44,7 +46,7 @@ struct ServiceSettings {
     return std::tie(self.name, self.state_directory, self.key, self.certificate, self.private_key,
                     self.hosts, self.preview_domain, self.preview_access, self.policy,
                     self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
-                    self.greeting, self.is_quiet);
+                    self.max_builds, self.max_templates, self.greeting, self.is_quiet);
   }
 };
 

@@ -10,14 +10,13 @@
 #include "serve/previews.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
+#include "serve/templates/templates.h"
 
 namespace cordon::serve {
 namespace {
 
 using State = InstanceRecord::State;
 
-// The SDKs infer the supported features from this version, and refuse newer ones themselves.
-constexpr const char* kEnvdVersion = "0.6.4";
 constexpr int64_t kMaxSeconds = int64_t{366} * 24 * 3600;
 constexpr size_t kMaxControlBody = 256 << 10;
 
@@ -99,7 +98,7 @@ Json describe_snapshot(const InstanceRecord& record) {
                 {"names", record.label.empty() ? Json::List() : Json::List{record.label}}};
 }
 
-void create(Exchange& exchange, Fleet& fleet, const Caller& caller) {
+void create(Exchange& exchange, Fleet& fleet, Templates& templates, const Caller& caller) {
   const Json body = exchange.read_json();
   check_only(body, {"templateID", "timeout", "metadata", "envVars", "allow_internet_access",
                     "network", "autoPause", "autoPauseMemory", "autoResume", "secure"});
@@ -115,7 +114,9 @@ void create(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   for (auto& [name, value] : body.pairs("metadata"))
     record.metadata.push_back({std::move(name), std::move(value)});
   exchange.reply(
-      201, access_to(fleet, *fleet.create(caller, std::move(record), timeout_in(body))->record()));
+      201,
+      access_to(fleet,
+                *templates.create_sandbox(caller, std::move(record), timeout_in(body))->record()));
 }
 
 // The page token is the last item's creation time, so it stays valid while sandboxes are created
@@ -265,7 +266,7 @@ bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller
 
 }  // namespace
 
-bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller) {
+bool route_control(Exchange& exchange, Fleet& fleet, Templates& templates, const Caller& caller) {
   exchange.limit_body(kMaxControlBody);
   std::vector<std::string_view> parts = split(exchange.path(), '/');
   if (!parts.empty() && parts.front() == "v2") parts.erase(parts.begin());
@@ -276,7 +277,7 @@ bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller) {
         fmt::format("{} {}", exchange.method(), parts.size() == 3 ? parts[2] : ""));
   }
   if (is_sandboxes && parts.size() == 1 && exchange.method() == "POST") {
-    create(exchange, fleet, caller);
+    create(exchange, fleet, templates, caller);
   } else if (is_sandboxes && parts.size() == 1 && exchange.method() == "GET") {
     list(exchange, fleet, fleet.all(caller));
   } else if (exchange.is("GET", "/snapshots")) {
@@ -284,7 +285,7 @@ bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   } else if (exchange.is("DELETE", "/templates/*") && exchange.part() != "tags") {
     const std::shared_ptr<Instance> snapshot = fleet.find_snapshot(caller, exchange.part());
     if (!snapshot || !fleet.kill(*snapshot))
-      refuse(404, "the snapshot {} was not found", exchange.part());
+      refuse(404, "the template or snapshot {} was not found", exchange.part());
     exchange.reply(204);
   } else {
     return false;

@@ -10,6 +10,7 @@
 #include "base/wall_clock.h"
 #include "serve/failure_cause.h"
 #include "serve/record_encoding.h"
+#include "serve/templates/start_commands.h"
 
 namespace cordon::serve {
 namespace {
@@ -211,17 +212,23 @@ void Fleet::start(InstanceRecord& record) {
   const control_request::Narrow narrowing = narrowing_for(record.egress);
   const auto age =
       static_cast<uint64_t>(std::max<int64_t>(wall_clock_now() - record.created_at, 0));
-  record.started = fork_server_.ask(
-      fork_request::Start{kind.policy, record.id, age / kMillisecond, record.started.stored});
+  record.started = fork_server_.ask(fork_request::Start{kind.policy, record.id, age / kMillisecond,
+                                                        record.started.stored, record.built});
   record.digest = kind.digest;
   record.state = State::running;
   record.failure = "";
-  if (!narrowing.is_listed && narrowing.only.empty() && narrowing.deny.empty()) return;
   try {
-    reach(record)->narrow(narrowing);
+    if (narrowing.is_listed || !narrowing.only.empty() || !narrowing.deny.empty())
+      reach(record)->narrow(narrowing);
   } catch (const Error& error) {
     fork_server_.ask(fork_request::End{record.started.run});
     refuse(403, "{}", error.what());
+  }
+  try {
+    run_start_commands(record, {[&] { return reach(record); }});
+  } catch (const Error&) {
+    fork_server_.ask(fork_request::End{record.started.run});
+    throw;
   }
 }
 
@@ -276,7 +283,12 @@ std::shared_ptr<Instance> Fleet::create(const Caller& caller, InstanceRecord rec
                                         Seconds timeout) {
   record.owner = caller.name();
   const std::shared_ptr<Instance> source = find_snapshot(caller, record.requested_template);
-  record.template_name = source ? source->record()->template_name : record.requested_template;
+  if (source) {
+    record.template_name = source->record()->template_name;
+    record.built = source->record()->built;
+  } else if (record.built.build.empty()) {
+    record.template_name = record.requested_template;
+  }
   return admit(std::move(record), source.get(), timeout);
 }
 
@@ -295,7 +307,8 @@ std::shared_ptr<Instance> Fleet::snapshot(Instance& source, const std::string& l
                 .template_name = from->template_name,
                 .source = from->id,
                 .label = label,
-                .owner = from->owner},
+                .owner = from->owner,
+                .built = from->built},
                &source, std::nullopt);
 }
 

@@ -66,6 +66,7 @@ std::vector<std::string> environment_of(const InstanceRecord& record,
 }
 
 const std::string& default_directory(const InstanceRecord& record) {
+  if (!record.built.workdir.empty()) return record.built.workdir;
   return record.started.has_fixed_workdir ? record.started.workdir : record.started.home;
 }
 

@@ -49,6 +49,7 @@ struct InstanceRecord {
   std::string owner;  // the name of the key that created it
   Ingress ingress;
   std::string failure;  // the limit or the crash that has stopped it, until it starts again
+  protocol::BuiltTemplate built;
 };
 
 // An id is derived from its token, so that a token can be checked after its sandbox has gone. A

@@ -31,6 +31,19 @@ struct StoredInstanceRecord {
                       self.stored);
     }
   };
+  struct Built {
+    std::string build;
+    std::string image;
+    uint64_t memory = 0;
+    uint64_t cpus = 0;
+    std::string workdir;
+    std::string start_command;
+    std::string ready_command;
+    static auto fields(auto& self) {
+      return std::tie(self.build, self.image, self.memory, self.cpus, self.workdir,
+                      self.start_command, self.ready_command);
+    }
+  };
 
   std::string id;
   std::string token;
@@ -55,12 +68,13 @@ struct StoredInstanceRecord {
   AddedIn<2, bool> is_public;
   AddedIn<2, std::string> host_mask;
   AddedIn<2, std::string> failure;
+  AddedIn<2, Built> built;
   static auto fields(auto& self) {
     return std::tie(self.id, self.token, self.state, self.at_timeout, self.auto_resumes,
                     self.template_name, self.requested_template, self.digest, self.created_at,
                     self.expires_at, self.metadata, self.variables, self.has_internet, self.allow,
                     self.deny, self.run, self.source, self.label, self.owner, self.disk,
-                    self.is_public, self.host_mask, self.failure);
+                    self.is_public, self.host_mask, self.failure, self.built);
   }
 };
 
@@ -69,6 +83,13 @@ std::vector<To> convert_pairs(const std::vector<From>& pairs) {
   std::vector<To> converted;
   converted.reserve(pairs.size());
   for (const From& pair : pairs) converted.push_back({pair.name, pair.value});
+  return converted;
+}
+
+template <typename To, typename From>
+To convert_fields(const From& from) {
+  To converted;
+  To::fields(converted) = From::fields(from);
   return converted;
 }
 
@@ -101,7 +122,8 @@ std::string encode_instance_record(const InstanceRecord& record) {
       {started.disk},
       {record.ingress.is_public},
       {record.ingress.host_mask},
-      {record.failure}});
+      {record.failure},
+      {convert_fields<StoredInstanceRecord::Built>(record.built)}});
 }
 
 InstanceRecord decode_instance_record(std::string_view bytes) {
@@ -135,7 +157,9 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
           stored.label,
           stored.owner.value.value_or(kDefaultKeyName),
           {stored.is_public.value.value_or(false), stored.host_mask.value.value_or("")},
-          stored.failure.value.value_or("")};
+          stored.failure.value.value_or(""),
+          convert_fields<protocol::BuiltTemplate>(
+              stored.built.value.value_or(StoredInstanceRecord::Built()))};
 }
 
 }  // namespace cordon::serve

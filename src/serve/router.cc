@@ -53,13 +53,14 @@ void Router::route(Exchange& exchange, const std::function<void()>& on_authentic
     return route_instance(exchange, *instance);
   }
   if (exchange.is("GET", "/health")) return exchange.reply(200, Fields{{"status", "ok"}});
+  if (templates_.route_upload(exchange, on_authenticated)) return;
   const Caller caller = keys_.authenticate(exchange);
   on_authenticated();
   rate_.spend(settings_.max_rate);
   if (exchange.path() == "/mcp") return mcp_.answer(exchange, caller);
   if (exchange.is("GET", "/metrics"))
     return exchange.reply(200, "text/plain; version=0.0.4", metrics(caller));
-  if (!route_control(exchange, fleet_, caller))
+  if (!templates_.route(exchange, caller) && !route_control(exchange, fleet_, templates_, caller))
     refuse(400, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
@@ -129,6 +130,7 @@ std::string Router::metrics(const Caller& caller) {
 
 void Router::sweep() {
   fleet_.sweep();
+  templates_.sweep();
   mcp_.sweep();
 }
 

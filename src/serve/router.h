@@ -4,6 +4,7 @@
 #include "serve/mcp_route.h"
 #include "serve/previews.h"
 #include "serve/server.h"
+#include "serve/templates/templates.h"
 
 namespace cordon::serve {
 
@@ -14,11 +15,13 @@ class Router : public Handler {
       : settings_(settings),
         keys_(settings),
         fleet_(settings, keys_, fork_server, notify),
+        templates_(settings, keys_, fork_server, fleet_, notify),
         mcp_(fork_server, fleet_, notify),
         previews_(settings, fleet_, instance_requests_, kMaxSandboxRequests) {}
 
   void answer(Exchange& exchange, const std::function<void()>& on_authenticated) override;
   void sweep() override;
+  void begin_closing() override { templates_.close(); }
   // Ends the sandboxes of MCP sessions. The others keep running, for the next server to adopt.
   void close() override { mcp_.close_all(); }
 
@@ -36,6 +39,7 @@ class Router : public Handler {
   const protocol::ServiceSettings& settings_;
   Keys keys_;
   Fleet fleet_;
+  Templates templates_;
   McpSessions mcp_;
   Rate rate_;
   Quota instance_requests_;

@@ -6,8 +6,13 @@
 
 namespace cordon::serve {
 
+// The SDKs infer the supported features from this version, and refuse newer ones themselves.
+inline constexpr const char* kEnvdVersion = "0.6.4";
+
+class Templates;
+
 // The routes that require a key.
-bool route_control(Exchange& exchange, Fleet& fleet, const Caller& caller);
+bool route_control(Exchange& exchange, Fleet& fleet, Templates& templates, const Caller& caller);
 
 // A request that was authenticated with a sandbox's token, and the routes that take one.
 struct RequestContext {

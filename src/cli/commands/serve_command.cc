@@ -98,6 +98,10 @@ class Service {
     parser.option(
         "max-upload", "SIZE", "the largest upload (default: 4G)",
         [this](const std::string& size) { settings_.max_upload = policy::parse_size(size); });
+    parser.option("max-builds", "N", "template builds that a key runs at once (default: 4)",
+                  [this](const std::string& n) { settings_.max_builds = parse_count(n); });
+    parser.option("max-templates", "N", "templates and tags that a key may have (default: 1000)",
+                  [this](const std::string& n) { settings_.max_templates = parse_count(n); });
     options_.add_policy(parser);
     add_confirmation_and_progress(parser, options_.request);
   }

@@ -35,7 +35,8 @@ std::optional<ImageRecord> unpack_layers(const ImageStore& store, const ImportRe
   std::vector<Layer> layers;
   for (const ImageLayer& each : manifest->layers) {
     const std::string id = chain_id(layers, each.plain_hash);
-    if (const std::optional<Layer> stored = store.find_layer(id)) {
+    if (const std::optional<Layer> stored =
+            request.reuses_layers ? store.find_layer(id) : std::nullopt) {
       request.progress(stat_of(open_blob(directory, each.path)).st_size);
       layers.push_back(*stored);
       continue;

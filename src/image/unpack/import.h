@@ -13,12 +13,13 @@ struct ImportRequest {
   std::string draft;
   std::string tag;
   uint64_t limit = 0;  // applies separately to the decompressed archives and to the files
+  // If false, each layer is unpacked, and so checked against its digest, even if the store has it.
+  bool reuses_layers = true;
   // Called with the bytes that will be read, before each pass over them.
   std::function<void(uint64_t total)> on_pass;
   ReadProgress progress;
 };
 
-// Layers that the store has already are not unpacked again.
 ImageRecord unpack_image(const ImageStore& store, const ImportRequest& request);
 
 }  // namespace cordon::image

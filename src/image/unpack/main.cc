@@ -62,6 +62,7 @@ void run_import(const std::vector<std::string>& arguments, Reporter& reporter) {
   confine(join(store.path(), kLayersDirectory), draft);
   const ImageRecord record =
       unpack_image(store, {kImageArchiveFd, draft, arguments.at(3), limit_in(arguments.at(4)),
+                           arguments.at(5) == "reuse",
                            [&](uint64_t total) { reporter.begin(total); }, reporter.progress});
   debug("unpacked the image");
   create_file(kCurrentDirectory, join(draft, kImageRecord), encode_record(record), 0600);

@@ -6,32 +6,16 @@
 #include "ops/images.h"
 #include "plan/layers/ceiling.h"
 #include "policy/access.h"
+#include "policy/image_pattern.h"
 #include "runtime/image_choice.h"
 
 namespace cordon::ops {
 namespace {
 
-constexpr std::string_view kDockerHub = "docker.io";
-
-// By Docker's rule, the first component is a host only if it looks like one.
-std::string_view registry_of(std::string_view name) {
-  const size_t slash = name.find('/');
-  const std::string_view first = name.substr(0, slash);
-  const bool is_host = first == "localhost" || first.find_first_of(".:") != std::string_view::npos;
-  return slash != std::string_view::npos && is_host ? first : kDockerHub;
-}
-
-// With a digest, a registry ignores the tag, and skopeo refuses to have both.
-std::string without_pinned_tag(const std::string& name) {
-  const size_t at = name.find('@');
-  const size_t colon = name.find(':', name.rfind('/') + 1);
-  return at != std::string::npos && colon < at ? name.substr(0, colon) + name.substr(at) : name;
-}
-
 // debian:12, library/debian:12 and docker.io/library/debian:12 are one image.
 std::vector<std::string> spellings_of(const std::string& name) {
   std::vector<std::string> names = {name, without_pinned_tag(name)};
-  if (registry_of(name) != kDockerHub) return names;
+  if (policy::registry_of(name) != policy::kDockerHub) return names;
   std::string bare = names.back();
   for (const std::string_view prefix : {"docker.io/", "library/"}) {
     if (bare.starts_with(prefix)) bare.erase(0, prefix.size());
@@ -44,15 +28,22 @@ std::vector<std::string> spellings_of(const std::string& name) {
 
 }  // namespace
 
-std::optional<image::StoredImage> BaseImages::find(const std::string& name) const {
+std::string without_pinned_tag(const std::string& name) {
+  const size_t at = name.find('@');
+  const size_t colon = name.find(':', name.rfind('/') + 1);
+  return at != std::string::npos && colon < at ? name.substr(0, colon) + name.substr(at) : name;
+}
+
+std::optional<image::StoredImage> find_by_any_spelling(const image::ImageStore& store,
+                                                       const std::string& name) {
   for (const std::string& spelling : spellings_of(name)) {
-    if (auto found = store_.try_find(policy::ImageName(spelling))) return found;
+    if (auto found = store.try_find(policy::ImageName(spelling))) return found;
   }
   return std::nullopt;
 }
 
 void check_may_pull(const policy::Policy& policy, const std::string& name) {
-  const std::string_view registry = registry_of(name);
+  const std::string_view registry = policy::registry_of(name);
   const std::optional<policy::Destination> to = policy::parse_destination(registry, 443);
   if (!to) fail("cannot pull {}: {} is no host", name, registry);
   const policy::NetworkAccess access{.deny = policy.network.deny.rules};
@@ -60,11 +51,20 @@ void check_may_pull(const policy::Policy& policy, const std::string& name) {
     fail("cannot pull {}: the policy denies {}", name, registry);
 }
 
-void BaseImages::keep(const std::string& name, image::StoredImage image) {
+void check_ceiling_admits(const std::string& name, const BuildRequest& request) {
+  if (!runtime::ceiling_admits_image(name, request.policy, request.place))
+    fail("{} forbids the image {}", plan::kCeilingFile, name);
+}
+
+void check_architecture(const image::StoredImage& image, const std::string& name) {
   const std::string architecture = image.configuration().text("architecture", "");
   if (!architecture.empty() && architecture != image::kArchitecture)
     fail("the image {} is for {}, and this machine is {}", name, architecture,
          image::kArchitecture);
+}
+
+void BaseImages::keep(const std::string& name, image::StoredImage image) {
+  check_architecture(image, name);
   holds_.push_back(store_.hold(image));
   images_.emplace(name, std::move(image));
 }
@@ -73,9 +73,8 @@ void BaseImages::obtain(const std::vector<std::string>& names) {
   std::vector<std::string> wanted;
   for (const std::string& name : names) {
     if (images_.contains(name)) continue;
-    if (!runtime::ceiling_admits_image(name, request_.policy, request_.place))
-      fail("{} forbids the image {}", plan::kCeilingFile, name);
-    if (auto found = request_.pulls_always ? std::nullopt : find(name)) {
+    check_ceiling_admits(name, request_);
+    if (auto found = request_.pulls_always ? std::nullopt : find_by_any_spelling(store_, name)) {
       keep(name, std::move(*found));
     } else {
       check_may_pull(request_.policy, name);

@@ -12,6 +12,13 @@ namespace cordon::ops {
 
 // Throws if the policy denies the registry in the image's name.
 void check_may_pull(const policy::Policy& policy, const std::string& name);
+void check_ceiling_admits(const std::string& name, const BuildRequest& request);
+void check_architecture(const image::StoredImage& image, const std::string& name);
+
+// With a digest, a registry ignores the tag, and skopeo refuses to have both.
+std::string without_pinned_tag(const std::string& name);
+std::optional<image::StoredImage> find_by_any_spelling(const image::ImageStore& store,
+                                                       const std::string& name);
 
 class BaseImages {
  public:
@@ -23,7 +30,6 @@ class BaseImages {
   const image::StoredImage& get(const std::string& name);
 
  private:
-  [[nodiscard]] std::optional<image::StoredImage> find(const std::string& name) const;
   void keep(const std::string& name, image::StoredImage image);
 
   const image::ImageStore& store_;

@@ -2,6 +2,8 @@
 
 #include <sys/file.h>
 
+#include <algorithm>
+
 #include "base/codec.h"
 #include "base/hash.h"
 #include "base/wall_clock.h"
@@ -67,6 +69,12 @@ void BuildCache::save() {
 
 void BuildCache::save_if_worthwhile() {
   if (Clock::now() - saved_ > std::chrono::seconds(5)) save();
+}
+
+void BuildCache::save_only(const LayerIds& layers) {
+  std::erase_if(unsaved_,
+                [&](const auto& step) { return std::ranges::count(layers, step.second) == 0; });
+  save();
 }
 
 BuildCache::MountDirectory BuildCache::lock_mount(const std::string& id,

@@ -21,6 +21,8 @@ class BuildCache {
   BuildCache(const image::ImageStore& store, const image::ImageStore::Draft& draft,
              std::string project, bool is_read);
 
+  void stop_reading() { is_read_ = false; }
+
   // The key of a step that `description` describes in full, on the layers `below`.
   [[nodiscard]] std::string key_of(const LayerIds& below, std::string_view description) const;
   // Gives the id of the step's layer.
@@ -38,6 +40,8 @@ class BuildCache {
   // when there is some work to lose.
   void save();
   void save_if_worthwhile();
+  // Forgets the unsaved steps of other layers.
+  void save_only(const LayerIds& layers);
 
   struct MountDirectory {
     Fd lock;
