@@ -31,7 +31,16 @@ policy::ImageName make_base_image(const policy::Devcontainer& container, BuildRe
   return request.name;
 }
 
-// The agent's key and login are for the agent, and not for what a Dockerfile runs.
+bool is_from_agent_settings(const std::string& secret, const policy::Policy& policy) {
+  const auto source = policy.network.secret_sources.find(secret);
+  return source != policy.network.secret_sources.end() &&
+         source->second.kind == policy::SecretSource::Kind::found &&
+         std::ranges::any_of(policy.agent.imported, [&](const policy::ImportedSettings& settings) {
+           return source->second.text == "~/" + settings.path;
+         });
+}
+
+// The agent's key and login, and the tokens in its settings, are not for what a Dockerfile runs.
 void drop_agent_secrets(policy::Policy& policy, const plan::Place& place) {
   // A secret's file stays hidden, whether or not the build has that secret.
   policy::Policy unstaged = policy;
@@ -46,9 +55,10 @@ void drop_agent_secrets(policy::Policy& policy, const plan::Place& place) {
       return each.is_inherited && each.option() == "optional-secret" &&
              each.value.starts_with(secret.name + "@");
     };
-    const bool is_dropped = !policy.agent.profile.empty() &&
-                            std::ranges::any_of(policy.assignments, is_the_profiles) &&
-                            std::ranges::none_of(policy.assignments, is_named_for_it);
+    const bool is_agents =
+        is_from_agent_settings(secret.name, policy) ||
+        (!policy.agent.profile.empty() && std::ranges::any_of(policy.assignments, is_the_profiles));
+    const bool is_dropped = is_agents && std::ranges::none_of(policy.assignments, is_named_for_it);
     if (is_dropped) policy.network.secret_sources.erase(secret.name);
     return is_dropped;
   });

@@ -607,3 +607,18 @@ def test_hiding_what_the_context_lacks_keeps_the_image(user):
     user.run("echo kept > /installed", DEV).ok()
     user.write("shown", "edited")
     assert user.run("cat /installed", DEV, "--hide", "nothing").ok() == "kept\n"
+
+
+def test_a_build_gets_no_token_from_the_agents_settings(user):
+    import_base(user)
+    text = '[mcp_servers.a]\nurl = "https://api.test/a"\nbearer_token_env_var = "A_TOKEN"\n'
+    text += f'[mcp_servers.b]\nurl = "https://api.test/b"\nhttp_headers = {{Token = "{DECOY}"}}\n'
+    user.write(user.home / ".codex/config.toml", text)
+    user.write(".devcontainer/Dockerfile", "FROM base\nRUN env > /seen\n")
+    describe(user, build={"dockerfile": "Dockerfile"})
+    user.env |= {"A_TOKEN": DECOY, "MINE": DECOY}
+    flags = (DEV, "--profile", "codex", "--allow", "api.test", "--secret", "MINE@api.test")
+    names = "sed -n 's/=cordon-.*-placeholder$//p' | sort | xargs"
+    seen = user.run(f"env | {names}; cat /seen | {names}", *flags).ok().splitlines()
+    assert {"A_TOKEN", "MCP_B_TOKEN", "MINE"} <= set(seen[0].split())
+    assert seen[1] == "MINE"
