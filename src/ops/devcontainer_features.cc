@@ -217,8 +217,8 @@ void confirm_devcontainer_pull(const BuildRequest& request, const std::string& r
   if (!request.confirm_pull || !request.confirm_pull({reference})) {
     fail(
         "the dev container needs {}, which the host would pull with your logins; allow that with "
-        "`cordon trust`, or once with --yes",
-        reference);
+        "`{}`, or once with --yes",
+        reference, plan::trust_command_for(request.policy.devcontainer->path, request.place));
   }
   request.notify("pulling " + reference);
 }

@@ -622,3 +622,21 @@ def test_a_build_gets_no_token_from_the_agents_settings(user):
     seen = user.run(f"env | {names}; cat /seen | {names}", *flags).ok().splitlines()
     assert {"A_TOKEN", "MCP_B_TOKEN", "MINE"} <= set(seen[0].split())
     assert seen[1] == "MINE"
+
+
+def test_a_file_in_another_place_is_trusted_by_its_name_or_with_the_policy(user):
+    import_base(user)
+    user.env["WORD"] = DECOY
+    describe(user, "ci/box.json", remoteEnv={"SEEN": "${localEnv:WORD}"})
+    named = ("--devcontainer-file", "ci/box.json")
+    result = user.run("echo $SEEN", *named)
+    assert result.ok() == "\n" and "`cordon trust --devcontainer-file ci/box.json`" in result.err
+    assert "your variable WORD" in user.cordon("trust", "--yes", *named).ok()
+    assert user.run("echo $SEEN", *named).ok() == DECOY + "\n"
+    user.cordon("trust", "--revoke").ok()
+    assert user.run("echo $SEEN", *named).ok() == "\n"
+    user.write("cordon.toml", 'devcontainer-file = "ci/box.json"\n')
+    trust(user)
+    assert user.run("echo $SEEN").ok() == DECOY + "\n"
+    outside = describe(user, user.outside / "box.json")
+    user.cordon("trust", "--yes", named[0], outside).refused("outside the project")

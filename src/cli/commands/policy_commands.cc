@@ -40,6 +40,22 @@ void print_grants(const plan::ProjectPolicy& project) {
   }
 }
 
+// Those in the usual places, and the one that the project's policy names.
+std::vector<std::string> devcontainers_to_offer(const std::optional<plan::ProjectPolicy>& project,
+                                                const plan::Place& place) {
+  const std::string& workspace = place.workspace.path;
+  std::vector<std::string> paths = plan::find_devcontainer_files(workspace);
+  if (!project) return paths;
+  for (const policy::Assignment& each :
+       policy::parse_policy_file(project->content, project->path).assignments) {
+    if (each.option() != "devcontainer-file") continue;
+    std::string path =
+        normalize(plan::absolute_path(each.value, workspace, place.caller.home.path));
+    if (std::ranges::count(paths, path) == 0) paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
 }  // namespace
 
 int init_command(const Arguments& arguments) {
@@ -67,7 +83,7 @@ int init_command(const Arguments& arguments) {
   if (try_stat(kCurrentDirectory, path))
     fail("{} exists already; --force replaces it, and --print shows the new one", path);
   create_file(kCurrentDirectory, path, text, 0666);
-  state::grant_trust(place, place.workspace.path, text);
+  state::grant_trust(place, text);
   print_notice(fmt::format(
       "wrote {}, and trusted it as it is now; `cordon explain` shows what it allows", path));
   if (!plan::find_devcontainer_files(place.workspace.path).empty())
@@ -87,31 +103,35 @@ int trust_command(const Arguments& arguments) {
       "trust");
   parser.flag("revoke", "take the trust back", revokes);
   parser.flag("yes", "do not ask", yes);
+  std::optional<std::string> named;
+  parser.option("devcontainer-file", "FILE", "trust only this dev container of the project's",
+                [&](const std::string& path) { named = path; });
   const plan::Place place = parse_for_workspace(parser, arguments);
-  const std::vector<std::string> containers = plan::find_devcontainer_files(place.workspace.path);
   if (revokes) {
-    bool was_trusted = state::revoke_trust(place, place.workspace.path);
-    for (const std::string& path : containers) was_trusted |= state::revoke_trust(place, path);
-    print_notice(was_trusted ? "the project's files can only narrow access now"
-                             : "it was not trusted");
+    print_notice(state::revoke_trust(place) ? "the project's files can only narrow access now"
+                                            : "it was not trusted");
     return 0;
   }
-  const std::optional<plan::ProjectPolicy> project = plan::find_project_policy(place);
+  const std::optional<plan::ProjectPolicy> project =
+      named ? std::nullopt : plan::find_project_policy(place);
+  const std::vector<std::string> containers =
+      named ? std::vector{plan::named_devcontainer(*named, place)}
+            : devcontainers_to_offer(project, place);
   if (!project && containers.empty())
     fail("{} has no {}; `cordon init` writes one", place.workspace.path, plan::kProjectPolicyName);
-  const auto offer = [&](const std::string& path, const std::string& subject,
+  const auto offer = [&](const std::string& path, const std::string& container,
                          const std::string& content) {
     if (!yes && can_ask() && ask(printable(fmt::format("trust {}? [y/n]", path)), "yn") != 'y')
       return false;
     flush_output();
-    state::grant_trust(place, subject, content);
+    state::grant_trust(place, content, container);
     print_notice(fmt::format("trusted {} as it is now", path));
     return true;
   };
   bool is_accepted = true;
   if (project) {
     print_grants(*project);
-    is_accepted = offer(project->path, place.workspace.path, project->content);
+    is_accepted = offer(project->path, "", project->content);
   }
   for (const std::string& path : containers) {
     std::optional<plan::ProjectDevcontainer> container;

@@ -1,5 +1,7 @@
 #include "plan/layers/devcontainer_file.h"
 
+#include <algorithm>
+
 #include "base/codec.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -33,7 +35,7 @@ class DevcontainerReader {
         project_.feature_texts.push_back(read_text(join(beside_file(feature.id), part)));
     }
     project_.content = encoded(texts_);
-    project_.trust = find_trust(project_.path, project_.content, place_);
+    project_.trust = find_trust(trust_record(workspace, project_.path), project_.content, place_);
     return std::move(project_);
   }
 
@@ -93,6 +95,22 @@ std::vector<std::string> find_devcontainer_files(const std::string& workspace) {
   }
   std::erase_if(paths, [](const std::string& path) { return !try_stat(kCurrentDirectory, path); });
   return paths;
+}
+
+std::string named_devcontainer(const std::string& written, const Place& place) {
+  std::string path =
+      normalize(absolute_path(written, place.current_directory, place.caller.home.path));
+  if (!is_within(path, place.workspace.path))
+    fail("--devcontainer-file: {} lies outside the project", path);
+  return path;
+}
+
+std::string trust_command_for(const std::string& path, const Place& place) {
+  if (std::ranges::count(find_devcontainer_files(place.workspace.path), path) > 0)
+    return "cordon trust";
+  const std::string& here = place.current_directory;
+  return "cordon trust --devcontainer-file " +
+         shell_word(is_within(path, here) ? std::string(relative_to(path, here)) : path);
 }
 
 ProjectDevcontainer read_devcontainer(const std::string& path, const Place& place) {

@@ -13,6 +13,12 @@ namespace cordon::plan {
 // In the specification's order. Those in subdirectories of .devcontainer come last.
 std::vector<std::string> find_devcontainer_files(const std::string& workspace);
 
+// The path that --devcontainer-file names. Throws unless it lies in the project.
+std::string named_devcontainer(const std::string& written, const Place& place);
+
+// What the user types to trust that file.
+std::string trust_command_for(const std::string& path, const Place& place);
+
 struct ProjectDevcontainer {
   std::string path;
   policy::DevcontainerFile file;           // with its Compose service

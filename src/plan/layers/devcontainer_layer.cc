@@ -33,10 +33,7 @@ int devcontainer_layer(const policy::Policy& policy) {
 
 // Empty if the project has none, and only the user's settings for all projects ask for it.
 std::string choose_devcontainer(const policy::Policy& policy, const Place& place) {
-  if (!policy.devcontainer_file.empty()) {
-    return normalize(
-        absolute_path(policy.devcontainer_file, place.current_directory, place.caller.home.path));
-  }
+  if (!policy.devcontainer_file.empty()) return named_devcontainer(policy.devcontainer_file, place);
   const std::string& workspace = place.workspace.path;
   std::vector<std::string> paths = find_devcontainer_files(workspace);
   if (paths.empty() && devcontainer_layer(policy) == 1) return "";
@@ -101,7 +98,8 @@ class DevcontainerLayer {
       if (is_within_any(real, hidden_.paths) ||
           masking::classify_secret_file(relative_to(real, place_.workspace.path)) !=
               masking::SecretFile::none)
-        fail("{} is hidden or masked, so it is read only after `cordon trust`", path);
+        fail("{} is hidden or masked, so it is read only after `{}`", path,
+             trust_command_for(project_.path, place_));
     }
   }
 
@@ -237,11 +235,11 @@ class DevcontainerLayer {
   void warn_of_withheld() {
     if (withheld_.empty()) return;
     policy_.notices.push_back(fmt::format(
-        "{} {}, so this is left out until you run `cordon trust`: {}",
+        "{} {}, so this is left out until you run `{}`: {}",
         relative_to(project_.path, place_.workspace.path),
         project_.trust == ProjectPolicy::Trust::none ? "is not trusted"
                                                      : "has changed since you trusted it",
-        first_few(withheld_, 8)));
+        trust_command_for(project_.path, place_), first_few(withheld_, 8)));
   }
 
   ProjectDevcontainer project_;
@@ -261,8 +259,6 @@ void add_devcontainer(const Ceiling& ceiling, const Place& place, bool is_whole,
   if (!policy.uses_devcontainer) return;
   const std::string path = choose_devcontainer(policy, place);
   if (path.empty()) return;
-  if (!is_within(path, place.workspace.path))
-    fail("--devcontainer-file: {} lies outside the project", path);
   ProjectDevcontainer project = read_devcontainer(path, place);
   try {
     DevcontainerLayer(std::move(project), ceiling, place, policy, forbidden).apply(is_whole);

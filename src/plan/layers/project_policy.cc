@@ -18,7 +18,7 @@ ProjectPolicy read_policy(const std::string& path, const Place& place) {
       file.status.st_size > off_t{kMaxPolicySize})
     fail("{} is not a readable file of at most 4 MiB", path);
   ProjectPolicy policy{path, read_file(kCurrentDirectory, file.path)};
-  policy.trust = find_trust(std::string(parent_of(path)), policy.content, place);
+  policy.trust = find_trust(trust_record(parent_of(path)), policy.content, place);
   return policy;
 }
 
@@ -54,14 +54,15 @@ bool needs_no_trust(const policy::Assignment& assignment, const policy::Policy& 
          std::ranges::count(names, "**") <= 1;
 }
 
-std::string trust_record(const std::string& subject) {
-  return join(kTrustDirectory, sha256_hex(subject));
+std::string trust_record(std::string_view project, std::string_view container) {
+  return join(kTrustDirectory, sha256_hex(project)) +
+         (container.empty() ? "" : "." + sha256_hex(container));
 }
 
-ProjectPolicy::Trust find_trust(const std::string& subject, const std::string& content,
+ProjectPolicy::Trust find_trust(const std::string& record, const std::string& content,
                                 const Place& place) {
   const std::optional<std::string> hash =
-      try_read_link(kCurrentDirectory, join(place.state_directory.path, trust_record(subject)));
+      try_read_link(kCurrentDirectory, join(place.state_directory.path, record));
   if (!hash) return ProjectPolicy::Trust::none;
   return *hash == sha256_hex(content) ? ProjectPolicy::Trust::given
                                       : ProjectPolicy::Trust::outdated;

@@ -32,10 +32,10 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place);
 // Whether an untrusted file may make this assignment on top of `base`.
 bool needs_no_trust(const policy::Assignment& assignment, const policy::Policy& base);
 
-// The symlink for `subject`, relative to the state directory. The subject of a cordon.toml is its
-// directory, and that of a devcontainer.json is its path.
-std::string trust_record(const std::string& subject);
-ProjectPolicy::Trust find_trust(const std::string& subject, const std::string& content,
+// The symlink for a project's cordon.toml, or for its devcontainer.json at the path `container`,
+// relative to the state directory. The former is a prefix of all the latter.
+std::string trust_record(std::string_view project, std::string_view container = {});
+ProjectPolicy::Trust find_trust(const std::string& record, const std::string& content,
                                 const Place& place);
 
 }  // namespace cordon::plan
