@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/wall_clock.h"
 #include "plan/host/facts.h"
+#include "sys/recorded_owner.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/image_layer.h"
@@ -112,9 +113,13 @@ class Folder {
         fold(now.enter(name), before.enter(name), lower.enter(name), depth + 1);
       } else if (!old || !is_same(entry, *old)) {
         const Fd directory = writable(now.path());
+        const bool is_edited = old && old->type() == S_IFREG && entry.type() == S_IFREG;
+        const RecordedOwner recorded =
+            is_edited ? recorded_owner(directory, name) : RecordedOwner();
         remove_tree(directory, name);
         files_.copy(now.holder_of(entry), name, entry.status, directory, entry.path,
                     owner_of(entry.status));
+        if (is_edited) record_owner(open_own(directory, name, O_PATH | O_NOFOLLOW), recorded);
       }
     }
     if (written_.erase(now.path()) == 0 || now.path().empty()) return;

@@ -128,8 +128,9 @@ void start_list_of_owners(const plan::Plan& plan) {
       const std::optional<image::StackEntry> present = find(view, path);
       if (!original || original->layer != index || !present || present->type() != type) continue;
       if (type == S_IFDIR) directories.open(path);
-      list.push_back(
-          {path, attributes.owner.uid, attributes.owner.gid, {attributes.mode & kSetId}});
+      // Every run sees a file's set-id bits, and may have cleared them.
+      const mode_t mode = type == S_IFDIR ? attributes.mode : present->status.st_mode;
+      list.push_back({path, attributes.owner.uid, attributes.owner.gid, {mode & kSetId}});
     }
   }
   std::ranges::move(own, std::back_inserter(list));

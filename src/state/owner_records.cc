@@ -9,6 +9,9 @@
 namespace cordon::state {
 namespace {
 
+// A directory's xattrs list its symlinks' owners, and overlayfs needs some of that room too.
+constexpr size_t kMaxRecordedLinks = 500;
+
 struct UnrecordedEntry {
   FdRef directory;
   const std::string& name;
@@ -68,10 +71,16 @@ void switch_to_list(FdRef storage, std::vector<Ownership> list) {
 void switch_to_records(FdRef storage, const image::Stack& stored) {
   const OwnerLookup listed = find_listed_owners(storage, "");
   if (!listed) return;
+  std::map<std::string, size_t> links;
   walk_owners(storage, stored, [&](const UnrecordedEntry& entry) {
     const image::Attributes attributes = listed(entry.path, entry.status);
-    const bool has_lost_bits =
-        attributes.mode != (entry.status.st_mode & ALLPERMS) && !S_ISLNK(entry.status.st_mode);
+    if (S_ISLNK(entry.status.st_mode)) {
+      if (attributes.owner != entry.owner &&
+          ++links[std::string(parent_of(entry.path))] <= kMaxRecordedLinks)
+        record_link_owner(entry.directory, entry.name, attributes.owner);
+      return attributes.owner;
+    }
+    const bool has_lost_bits = attributes.mode != (entry.status.st_mode & ALLPERMS);
     if (attributes.owner == entry.owner && !has_lost_bits) return attributes.owner;
     const Fd file = open_own(entry.directory, entry.name, O_PATH | O_NOFOLLOW);
     if (attributes.owner != entry.owner)

@@ -98,31 +98,43 @@ TextPairs xattrs_of_directory(FdRef directory) {
   return read_xattrs(open_own(directory, "", kOpenDirectory));
 }
 
-void record_link_owner(FdRef link, const RecordedOwner& change) {
-  const std::string path = read_link(kCurrentDirectory, path_of(link));
-  const Fd directory = open_without_links(std::string(parent_of(path)), O_PATH | O_DIRECTORY);
+void change_link_record(FdRef directory, std::string_view name, FdRef link,
+                        const RecordedOwner& change, bool omits_root) {
   const TextPairs xattrs = xattrs_of_directory(directory);
-  const LinkRecord record = find_link_record(xattrs, base_name(path), link);
+  const LinkRecord record = find_link_record(xattrs, name, link);
   const RecordedOwner owner = changed_by(record.owner, change);
   const std::string xattr = std::string(kLinksXattr) + text_of(owner);
   if (xattr == record.xattr) return;
   const XattrAccess access(directory);
   if (!record.xattr.empty()) access.set(record.xattr, record.others);
-  // Package managers give thousands of symlinks to root, in directories that are root's already.
-  if (owner.or_else({}) == Owner() && owner_in_xattr(directory).or_else({}) == Owner()) return;
+  if (omits_root && owner.or_else({}) == Owner()) return;
   std::string keys = record.key;
-  for (const auto& [name, value] : xattrs) {
-    if (name == xattr) keys += value;
+  for (const auto& [each, value] : xattrs) {
+    if (each == xattr) keys += value;
   }
   access.set(xattr, keys);
 }
 
+void record_link_chown(FdRef link, const RecordedOwner& change) {
+  const std::string path = read_link(kCurrentDirectory, path_of(link));
+  const Fd directory = open_without_links(std::string(parent_of(path)), O_PATH | O_DIRECTORY);
+  // Package managers give thousands of symlinks to root, in directories that are root's already.
+  const Unlocked readable(directory);
+  const bool is_roots = owner_in_xattr(directory).or_else({}) == Owner();
+  change_link_record(directory, base_name(path), link, change, is_roots);
+}
+
 }  // namespace
+
+void record_link_owner(FdRef directory, const std::string& name, Owner owner) {
+  change_link_record(directory, name, open_own(directory, name, O_PATH | O_NOFOLLOW),
+                     {owner.uid, owner.gid}, false);
+}
 
 void record_owner(FdRef entry, RecordedOwner change) {
   const mode_t mode = stat_of(entry).st_mode;
   if (!change.uid && !change.gid) return;
-  if (S_ISLNK(mode)) return record_link_owner(entry, change);
+  if (S_ISLNK(mode)) return record_link_chown(entry, change);
   if (!S_ISREG(mode) && !S_ISDIR(mode)) return;
   const XattrAccess access(entry);
   if (!change.uid || !change.gid) change = changed_by(owner_in_xattr(entry), change);

@@ -24,6 +24,8 @@ struct RecordedOwner {
 // so its directory lists it by its name and target. That list holds about a thousand symlinks, and
 // a symlink that is renamed drops out of it. Other special files are ignored.
 void record_owner(FdRef entry, RecordedOwner change);
+// For a symlink that would have another owner without the record.
+void record_link_owner(FdRef directory, const std::string& name, Owner owner);
 RecordedOwner recorded_owner(FdRef directory, const std::string& name);
 
 // Removes what has been recorded in an open file or directory.

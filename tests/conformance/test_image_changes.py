@@ -46,6 +46,15 @@ def test_what_was_installed_survives_a_move(box, image):
 
 
 @only_for("engine")
+def test_a_file_that_is_edited_on_an_engine_keeps_its_recorded_owner(box, image):
+    box.run("echo 1 > /own; chown 7:8 /own", *ROOT[:-1], "0", "--backend", "namespace").ok()
+    box.run("echo 2 >> /own", *ROOT).ok()
+    box.cordon("image", "commit", "one", "made").ok()
+    header, content = exported_layers(box, "made")[-1]["own"]
+    assert (header.uid, header.gid, content) == (7, 8, b"1\n2\n")
+
+
+@only_for("engine")
 def test_an_engine_copies_the_image_only_for_a_sandbox_that_has_changed_it(box, image):
     flags = ("--name", "one", "--image", "test")
     box.run("true", *flags, "--backend", "namespace").ok()

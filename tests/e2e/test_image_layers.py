@@ -294,3 +294,15 @@ def test_a_dockerfile_is_no_link_to_a_hidden_file(user):
     user.link("Dockerfile", "private")
     user.cordon("image", "build", ".", "made").ok()
     user.cordon("image", "build", "--hide", "private", ".", "made").refused("hidden")
+
+
+@pytest.mark.uid_matters
+def test_a_run_with_one_id_leaves_symlinks_and_cleared_set_id_bits_as_they_were(with_ids):
+    take(with_ids, "test", tar(*OWNED))
+    script = """cd /srv; chmod u-s su; ln -s x app/roots
+        mkdir -p shut/in many; ln -s x shut/in/link; chown -h 7:8 shut/in/link; chmod 0 shut
+        ln -s $(seq 1200) many; chown -h 5:5 many/*"""
+    with_ids.run(script, *ROOT).ok()
+    with_ids.run("true", *ROOT[:3], "builder").ok()
+    look = "cd /srv; stat -c '%u:%g %a' su app/roots shut/in/link; find many -user 5 | wc -l"
+    assert with_ids.run(look, *ROOT).ok() == "0:0 755\n0:1600 777\n7:8 777\n500\n"
