@@ -12,6 +12,7 @@
 #include "runtime/select.h"
 #include "state/kept_options.h"
 #include "supervisor/supervisor.h"
+#include "sys/process.h"
 
 namespace cordon::ops {
 namespace {
@@ -56,6 +57,25 @@ void check_can_hide(Sandbox& sandbox, const plan::Plan& plan) {
       fail("the sandbox holds a change to {}, which it would not see; apply or discard that first",
            join(tree.host_path(), change.path));
   }
+}
+
+// Reading a live sandbox's files may mean entering a user namespace for good, in which the next
+// start could neither map subordinate ids nor run Podman.
+void check_can_hide_in_child(Sandbox& sandbox, const plan::Plan& plan) {
+  Pipe reason = make_pipe();
+  Process child = fork_process(0, [&] {
+    try {
+      check_can_hide(sandbox, plan);
+      return 0;
+    } catch (const Error& error) {
+      write_all(reason.write, error.what(), "the reason");
+      return 1;
+    }
+  });
+  reason.write.close();
+  const std::string message = read_all(reason.read);
+  if (child.wait() != 0)
+    throw Error(message.empty() ? "cannot read the changes of " + sandbox.name() : message);
 }
 
 // Checks as much as possible before the sandbox is stopped.
@@ -116,7 +136,7 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<policy::Assignment>& optio
     runtime::continue_on_kept_image(request,
                                     {.is_restart = true, .option_to_leave = "--without image"});
   const plan::Plan plan = check_fit(request, named->value, live != nullptr);
-  check_can_hide(sandbox, plan);
+  live ? check_can_hide_in_child(sandbox, plan) : check_can_hide(sandbox, plan);
   if (live) {
     runtime::confirm_expense(plan, request);
     request.confirm = [](const std::string&) { return true; };

@@ -306,3 +306,14 @@ def test_a_run_with_one_id_leaves_symlinks_and_cleared_set_id_bits_as_they_were(
     with_ids.run("true", *ROOT[:3], "builder").ok()
     look = "cd /srv; stat -c '%u:%g %a' su app/roots shut/in/link; find many -user 5 | wc -l"
     assert with_ids.run(look, *ROOT).ok() == "0:0 755\n0:1600 777\n7:8 777\n500\n"
+
+
+@pytest.mark.uid_matters
+def test_a_running_sandbox_has_its_users_again_after_a_move(with_ids):
+    take(with_ids, "test", tar(*OWNED))
+    with_ids.create(*ROOT)
+    with_ids.exec("touch /own; chown 7:8 /own; echo more >> a.txt").ok()
+    move = ("move", ".", "--backend", "namespace")
+    with_ids.cordon(*move, "--hide", "a.txt").refused("holds a change to")
+    with_ids.cordon(*move).ok()
+    assert with_ids.exec("stat -c %u:%g /own").ok() == "7:8\n"
