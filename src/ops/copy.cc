@@ -17,6 +17,7 @@
 #include "state/kept_options.h"
 #include "state/last_view.h"
 #include "state/logs.h"
+#include "state/volumes.h"
 #include "sys/process.h"
 #include "sys/signals.h"
 #include "workspace/risk.h"
@@ -124,6 +125,20 @@ class Side {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const Sandbox* sandbox() const { return sandbox_.get(); }
 
+  // A start for a copy mounts no volume, so it would read or write the image's files beneath one.
+  // `name` is what the copy puts into the path, if that is a directory.
+  void check_reaches_no_volume(const std::string& name) const {
+    if (!live_ || !live_->is_for_copy()) return;
+    const std::string whole = normalize(join(path_, name));
+    for (const std::string& volume : state::volume_targets(sandbox_->directory().fd())) {
+      if (is_within(whole, volume) || is_within(volume, whole))
+        fail(
+            "{0} is not running, so its volume at {1} is not mounted; start it with `cordon create "
+            "--name {0} --devcontainer`",
+            sandbox_->name(), volume);
+    }
+  }
+
   // Returns a notice for the user, or an empty string.
   std::string pack(Fd output) {
     if (live_) return run({protocol::kGuestPackArgument, path_}, {}, std::move(output));
@@ -155,11 +170,6 @@ class Side {
     if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path) ||
         is_within(path, live_->places().home))
       return true;
-    const state::LastView view =
-        state::read_last_view(sandbox_->directory()).value_or(state::LastView());
-    for (const std::string& volume : view.volumes.value.value_or(std::vector<std::string>())) {
-      if (is_within(path, volume)) return false;
-    }
     const bool is_temporary =
         is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");
     return !is_temporary && !sandbox_->directory().status().image.value().id.empty();
@@ -221,6 +231,8 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky,
   const plan::Place place = plan::find_place(std::nullopt);
   Side source(from, place);
   Side target(to, place);
+  source.check_reaches_no_volume(".");
+  target.check_reaches_no_volume(name_for(source.path()));
   check_host_path(source, target, false);
   check_host_path(target, source, true);
 

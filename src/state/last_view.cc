@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/record.h"
-#include "plan/devcontainer_plan.h"
 #include "plan/path_access.h"
 #include "state/logs.h"
 
@@ -36,12 +35,7 @@ void keep_last_view(FdRef sandbox, const plan::Plan& plan) {
                 .shared_home = plan.shared_home,
                 .hidden = plan::hidden_paths(plan),
                 .shown = plan.staging.shown_patterns,
-                .image_home = {plan.users.has_image_home ? plan.home_inside : ""},
-                .volumes = {std::vector<std::string>()}};
-  if (plan.devcontainer) {
-    for (const plan::PlannedVolume& volume : plan.devcontainer->volumes)
-      view.volumes.value.value().push_back(volume.target);
-  }
+                .image_home = {plan.users.has_image_home ? plan.home_inside : ""}};
   for (const auto& [key, value] : plan.backend_options)
     view.backend_options.push_back(fmt::format("{}={}", key, value));
   overwrite_file(sandbox, kLastViewFile, encode_record(view));

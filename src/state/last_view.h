@@ -22,10 +22,9 @@ struct LastView {
   std::vector<std::string> hidden;     // absolute paths
   std::vector<std::string> shown;      // patterns
   AddedIn<2, std::string> image_home;  // where the private home was, if an image had named that
-  AddedIn<2, std::vector<std::string>> volumes;  // a dev container's, by their paths inside
   static auto fields(auto& self) {
     return std::tie(self.backend, self.backend_options, self.mode, self.shared_home, self.hidden,
-                    self.shown, self.image_home, self.volumes);
+                    self.shown, self.image_home);
   }
 };
 

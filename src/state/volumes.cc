@@ -15,6 +15,20 @@
 namespace cordon::state {
 namespace {
 
+// Holds the volume's path inside. Forks and checkpoints copy a layer's file of this name.
+constexpr const char* kVolumeTargetFile = "source";
+
+// Relative to the sandbox's directory.
+std::vector<std::string> list_volumes(FdRef sandbox) {
+  std::vector<std::string> volumes;
+  const Fd trees = try_open(sandbox, "trees", kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
+    if (entry.name.starts_with(plan::kVolumePrefix)) volumes.push_back(join("trees", entry.name));
+  }
+  return volumes;
+}
+
 void fill_volume(const plan::PlannedVolume& volume, FdRef storage, const plan::Plan& plan) {
   remove_tree(storage, "upper");
   make_directory(storage, "upper", S_IRWXU);
@@ -47,6 +61,8 @@ void prepare_volumes(const plan::Plan& plan) {
   for (const plan::PlannedVolume& volume : plan.devcontainer->volumes) {
     make_directories(volume.storage, S_IRWXU);
     const Fd storage = open_file(kCurrentDirectory, volume.storage, kOpenDirectory);
+    if (!stat_entry(storage, kVolumeTargetFile))
+      replace_file(storage, kVolumeTargetFile, volume.target);
     if (!stat_entry(storage, workspace::kCopiedMark)) fill_volume(volume, storage, plan);
     workspace::chown_tree(open_own(storage, "upper", kOpenDirectory), plan.outside);
     const image::Stack nothing({});
@@ -59,11 +75,18 @@ void prepare_volumes(const plan::Plan& plan) {
 }
 
 bool has_volume_files(FdRef sandbox) {
-  const Fd trees = try_open(sandbox, "trees", kOpenDirectory);
-  return trees && std::ranges::any_of(list_directory(trees), [&](const DirectoryEntry& entry) {
-           return entry.name.starts_with(plan::kVolumePrefix) &&
-                  confine::has_data(trees, join(entry.name, plan::kVolumeFiles));
-         });
+  return std::ranges::any_of(list_volumes(sandbox), [&](const std::string& volume) {
+    return confine::has_data(sandbox, join(volume, plan::kVolumeFiles));
+  });
+}
+
+std::vector<std::string> volume_targets(FdRef sandbox) {
+  std::vector<std::string> targets;
+  for (const std::string& volume : list_volumes(sandbox)) {
+    if (auto target = try_read_file(sandbox, join(volume, kVolumeTargetFile)))
+      targets.push_back(std::move(*target));
+  }
+  return targets;
 }
 
 }  // namespace cordon::state

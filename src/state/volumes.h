@@ -10,5 +10,7 @@ namespace cordon::state {
 void prepare_volumes(const plan::Plan& plan);
 
 bool has_volume_files(FdRef sandbox);
+// Where a start with --devcontainer has mounted the volumes that the sandbox holds.
+std::vector<std::string> volume_targets(FdRef sandbox);
 
 }  // namespace cordon::state

@@ -640,3 +640,23 @@ def test_a_file_in_another_place_is_trusted_by_its_name_or_with_the_policy(user)
     assert user.run("echo $SEEN").ok() == DECOY + "\n"
     outside = describe(user, user.outside / "box.json")
     user.cordon("trust", "--yes", named[0], outside).refused("outside the project")
+
+
+def test_cp_never_reads_or_writes_the_image_in_place_of_a_volume(user):
+    import_base(user, file("srv/data/first", b"old"))
+    describe(user, mounts=["source=a,target=/srv/data,type=volume"])
+    user.run("echo new > /srv/data/first", DEV, "--name", "one").ok()
+    user.cordon("fork", "one", "two").ok()
+    user.run("true", "--name", "one").ok()
+    user.write("data/first", "mine")
+    for name in ("one", "two"):
+        for ends in (
+            (f"{name}:/srv", "out"),
+            ("a.txt", f"{name}:/srv/data"),
+            ("data", f"{name}:/srv"),
+        ):
+            user.cordon("cp", *ends).refused("volume at /srv/data", f"--name {name} {DEV}")
+    user.cordon("cp", "a.txt", "two:/srv").ok()
+    user.create("--name", "two", DEV)
+    user.cordon("cp", "two:/srv", "out").ok()
+    assert (user.read("out/data/first"), user.read("out/a.txt")) == ("new\n", "one\n")
