@@ -299,6 +299,8 @@ Json sandbox_of(const ops::SandboxInfo& info) {
       {"agent", text_or_null(info.agent)},
       {"branch", text_or_null(info.branch)},
       {"last_prompt", text_or_null(info.last_prompt)},
+      {"owner", text_or_null(info.client.owner)},
+      {"metadata", info.client.metadata},
       {"turns", info.turns},
       {"lines",
        info.lines ? Json{{"added", info.lines->added}, {"removed", info.lines->removed}} : Json()},

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "client/fork_server.h"
 #include "limits/meter.h"
+#include "ops/key_policies.h"
 #include "ops/path_filter.h"
 #include "ops/sandbox.h"
 #include "ops/template_requests.h"
@@ -104,7 +105,7 @@ class RequestHandler {
 
   [[nodiscard]] runtime::RunRequest request_for(const std::string& policy,
                                                 const std::string& name) const {
-    runtime::RunRequest request = policies_.at(policy);
+    runtime::RunRequest request = policy_named(policies_, policy);
     if (!name.empty()) request.name = policy::SandboxName(name);
     request.separate = name.empty() && (request.separate || request.discarded);
     request.discarded = false;
@@ -239,6 +240,10 @@ class RequestHandler {
 
   void perform(const fork_request::RemoveTemplateImages& fork_request) {
     answer(remove_template_images(fork_request.images, request_for("", "").place.value()));
+  }
+
+  void perform(const fork_request::Restrict& fork_request) {
+    answer(restrict_policy(policies_, fork_request));
   }
 
   const Policies& policies_;

@@ -132,6 +132,7 @@ class Lister {
         state::checkpoint_labels(*directory)});
     const state::AgentActivity& agent = agents_.emplace_back(state::read_activity(directory->fd()));
     info.agent = state::read_agent_name(directory->fd());
+    info.client = state::read_client_info(directory->fd());
     info.branch = branch_of(*directory);
     info.last_prompt = agent.last_prompt;
     info.turns = agent.last_turn;

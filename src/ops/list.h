@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "protocol/control.h"
+#include "state/client_info.h"
 #include "state/sandbox_directory.h"
 #include "sys/poller.h"
 #include "workspace/ledger.h"
@@ -50,6 +51,7 @@ struct SandboxInfo {
   std::string last_prompt;
   uint32_t turns = 0;                 // the number of the last one
   std::optional<LinesChanged> lines;  // missing if they have not been counted
+  state::ClientInfo client;
 };
 
 struct ListOptions {

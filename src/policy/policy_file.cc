@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "policy/named_policies.h"
 #include "policy/plain_text.h"
 #include "policy/settings.h"
 #include "policy/toml.h"
@@ -47,15 +48,56 @@ class PolicyReader {
       : text_(plain_text(content, file_name)), file_name_(file_name) {}
 
   PolicyFile read() {
-    try {
-      read_table(toml::parse(text_), "");
-    } catch (const toml::parse_error& error) {
-      reject(error.source(), explain(error));
-    }
+    read_table(parse(), "");
     return std::move(file_);
   }
 
+  std::vector<NamedPolicy> read_named(const std::vector<std::string>& own_keys) {
+    std::vector<NamedPolicy> all;
+    toml::table top = parse();
+    for (auto&& [name, node] : top) {
+      if (!node.is_table()) reject(name.source(), "expected a table, such as [NAME]");
+      toml::table& table = *node.as_table();
+      NamedPolicy named{std::string(name.str()), origin(name.source()),
+                        own_keys_in(table, own_keys)};
+      if (named.own.empty() && !name.empty() && std::ranges::count(kSections, name.str()) > 0)
+        reject(name.source(),
+               fmt::format("say whose table [{0}] is, as in [NAME.{0}]", name.str()));
+      for (const std::string& key : own_keys) table.erase(key);
+      read_table(table, "");
+      named.policy = std::exchange(file_, {});
+      all.push_back(std::move(named));
+    }
+    return all;
+  }
+
  private:
+  [[nodiscard]] toml::table parse() const {
+    try {
+      return toml::parse(text_);
+    } catch (const toml::parse_error& error) {
+      reject(error.source(), explain(error));
+    }
+  }
+
+  [[nodiscard]] std::vector<NamedPolicy::OwnKey> own_keys_in(
+      const toml::table& table, const std::vector<std::string>& own_keys) const {
+    std::vector<NamedPolicy::OwnKey> own;
+    for (const auto& [key, node] : table) {
+      const std::optional<std::string> meant = nearest_word(lower_case(key), own_keys);
+      if (!meant) continue;
+      if (*meant != key.str())
+        reject(key.source(),
+               fmt::format("unknown key '{}'; did you mean '{}'?", key.str(), *meant));
+      Json value;
+      if (node.is_string()) value = node.as_string()->get();
+      if (node.is_integer()) value = node.as_integer()->get();
+      if (node.is_boolean()) value = node.as_boolean()->get();
+      own.push_back({*meant, std::move(value), origin(node.source())});
+    }
+    return own;
+  }
+
   [[noreturn]] void reject(const toml::source_region& where, std::string_view problem) const {
     fail("{}: {}", origin(where), problem);
   }
@@ -213,6 +255,12 @@ std::string format_key(const Setting& setting, const std::vector<PolicyLine>& li
 
 PolicyFile parse_policy_file(std::string_view content, const std::string& file_name) {
   return PolicyReader(content, file_name).read();
+}
+
+std::vector<NamedPolicy> parse_named_policies(std::string_view content,
+                                              const std::string& file_name,
+                                              const std::vector<std::string>& own_keys) {
+  return PolicyReader(content, file_name).read_named(own_keys);
 }
 
 std::string format_policy(const std::vector<PolicyLine>& lines) {

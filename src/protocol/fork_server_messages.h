@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "protocol/key_messages.h"
 #include "protocol/template_messages.h"
 
 namespace cordon::protocol {
@@ -136,10 +137,11 @@ struct Why {
 
 }  // namespace fork_request
 
-using ForkRequest = std::variant<fork_request::Start, fork_request::Checkpoint,
-                                 fork_request::Rollback, fork_request::End, fork_request::Fork,
-                                 fork_request::Show, fork_request::Why, fork_request::Resources,
-                                 fork_request::BuildTemplate, fork_request::RemoveTemplateImages>;
+using ForkRequest =
+    std::variant<fork_request::Start, fork_request::Checkpoint, fork_request::Rollback,
+                 fork_request::End, fork_request::Fork, fork_request::Show, fork_request::Why,
+                 fork_request::Resources, fork_request::BuildTemplate,
+                 fork_request::RemoveTemplateImages, fork_request::Restrict>;
 
 // The fork server's reply: an error message, or else an encoded answer.
 struct ForkServerReply {

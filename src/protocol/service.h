@@ -26,7 +26,8 @@ struct ServiceSettings {
 
   std::string name;
   std::string state_directory;
-  std::string key;
+  std::string key;          // may be empty if there is a keys file
+  std::string keys_file;    // an absolute path, or empty
   std::string certificate;  // these two are paths, and empty without TLS
   std::string private_key;
   std::vector<std::string> hosts;
@@ -41,12 +42,14 @@ struct ServiceSettings {
   uint64_t max_templates = 1000;
   std::string greeting;  // printed on standard output once the server is ready
   bool is_quiet = false;
+  bool pauses_at_exit = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.name, self.state_directory, self.key, self.certificate, self.private_key,
-                    self.hosts, self.preview_domain, self.preview_access, self.policy,
-                    self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
-                    self.max_builds, self.max_templates, self.greeting, self.is_quiet);
+    return std::tie(self.name, self.state_directory, self.key, self.keys_file, self.certificate,
+                    self.private_key, self.hosts, self.preview_domain, self.preview_access,
+                    self.policy, self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
+                    self.max_builds, self.max_templates, self.greeting, self.is_quiet,
+                    self.pauses_at_exit);
   }
 };
 

@@ -72,15 +72,13 @@ Json describe_network(const Fleet& fleet, const InstanceRecord& record) {
 }
 
 Json describe(const Fleet& fleet, const InstanceRecord& record) {
-  Fields metadata;
-  for (const auto& [name, value] : record.metadata) metadata.emplace_back(name, value);
   return Fields{
       {"sandboxID", record.id},
       {"templateID", record.requested_template},
       {"clientID", "cordon"},
       {"envdVersion", kEnvdVersion},
       {"domain", fleet.settings().preview_domain},
-      {"metadata", metadata},
+      {"metadata", metadata_of(record)},
       {"startedAt", format_time(record.created_at)},
       {"endAt", format_time(record.expires_at)},
       {"state", state_of(record)},

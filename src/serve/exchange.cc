@@ -25,6 +25,7 @@ void Exchange::read_head(Clock::time_point deadline) {
     connection_.unread.erase(0, connection_.unread.size() - rest.size());
     if (reader_.has_head()) break;
   }
+  head_read_at_ = Clock::now();
   const std::string& target = reader_.head().target;
   path_ = target.substr(0, target.find('?'));
   if (path_.size() < target.size()) query_ = parse_query(target.substr(path_.size() + 1));
@@ -94,9 +95,14 @@ void Exchange::set_reason(std::string_view reason) {
       reply_.reason, [](char each) { return each < ' ' || each > '~'; }, ' ');
 }
 
+void Exchange::set_status(int status) {
+  reply_.status = status;
+  if (head_read_at_) latency_ = Clock::now() - *head_read_at_;
+}
+
 // If part of the request is still unread, the connection is closed instead of drained for reuse.
 void Exchange::send_head(int status, std::string_view type, std::string_view body) {
-  reply_.status = status;
+  set_status(status);
   if (reply_.reason.empty()) reply_.reason = status < 300 ? "OK" : "Error";
   if (!type.empty()) add_header("Content-Type", std::string(type));
   add_header("X-Content-Type-Options", "nosniff");

@@ -63,7 +63,7 @@ class Exchange {
   // For a proxy, which reads the rest of the request and writes the reply itself.
   [[nodiscard]] ClientConnection& connection() { return connection_; }
   [[nodiscard]] gateway::MessageReader& reader() { return reader_; }
-  void begin_proxied(int status) { reply_.status = status; }
+  void begin_proxied(int status) { set_status(status); }
   void end_proxied(bool is_reusable) {
     is_reply_complete_ = true;
     is_reusable_ = is_reusable;
@@ -75,10 +75,13 @@ class Exchange {
   }
   [[nodiscard]] FdRef socket() const { return connection_.socket(); }
   [[nodiscard]] int status() const { return reply_.status; }  // 0 before the reply
+  // From the request's head to the head of the reply. Empty unless there were both.
+  [[nodiscard]] std::optional<Clock::duration> latency() const { return latency_; }
   // Returns whether the connection can take another request.
   bool finish();
 
  private:
+  void set_status(int status);
   void send_head(int status, std::string_view type, std::string_view body);
 
   ClientConnection& connection_;
@@ -92,6 +95,8 @@ class Exchange {
   bool is_reusable_ = false;        // the parser can still find where this request ends
   bool is_reply_complete_ = false;  // the whole reply has been sent
   gateway::Head reply_;
+  std::optional<Clock::time_point> head_read_at_;
+  std::optional<Clock::duration> latency_;
 };
 
 }  // namespace cordon::serve

@@ -64,7 +64,6 @@ void Fleet::adopt(InstanceRecord record) {
   if (!directory) return remove_file(directory_, record.id);
   const std::optional<Caller::Template> known = find_template(record);
   const bool is_current = known && known->digest == record.digest;
-  const bool has_processes = record.state == State::running || record.state == State::frozen;
   const std::unique_ptr<client::LiveSandbox> live =
       client::LiveSandbox::reach(*directory, {.accepts_any_release = true});
   // If the last server was killed during a start, the record does not have the supervisor's pid
@@ -75,25 +74,15 @@ void Fleet::adopt(InstanceRecord record) {
   if (is_ours && !live->is_of_this_release()) obstacle = "another release of Cordon started it";
   if (!is_ours) obstacle = "it was not running";
   if (!is_current) obstacle = "its policy has changed";
-  if (has_processes && obstacle != nullptr) {
+  if (record.has_processes() && obstacle != nullptr) {
     if (is_ours) fork_server_.ask(fork_request::End{record.started.run});
     record.state = State::stopped;
     notify_(fmt::format("{} is paused, as {}", record.id, obstacle));
   }
   if (record.state == State::running) reach(record)->freeze(false);
   const auto instance = std::make_shared<Instance>();
-  ++slots_;
-  instances_[record.id] = {instance, Slot(this, [this](void* /*self*/) { --slots_; })};
+  instances_[record.id] = {instance, count_slot(record.owner)};
   store(*instance, std::move(record));
-}
-
-Fleet::Slot Fleet::take_slot(const Caller& /*caller*/) {
-  const uint64_t taken = ++slots_;
-  Slot slot(this, [this](void* /*self*/) { --slots_; });
-  if (taken > settings_.max_sandboxes)
-    refuse(429, "there are {} sandboxes, which is the server's --max-sandboxes",
-           settings_.max_sandboxes);
-  return slot;
 }
 
 std::shared_ptr<Instance> Fleet::find(const Caller& caller, const std::string& id) const {
@@ -144,12 +133,6 @@ Instances Fleet::of_all_keys() const {
   all.reserve(instances_.size());
   for (const auto& [id, entry] : instances_) all.push_back(entry.instance);
   return all;
-}
-
-Caller Fleet::owner_of(const InstanceRecord& record) const {
-  std::optional<Caller> owner = keys_.named(record.owner);
-  if (!owner) refuse(401, "the key has been revoked");
-  return std::move(*owner);
 }
 
 std::optional<Caller::Template> Fleet::find_template(const InstanceRecord& record) const {
@@ -203,6 +186,7 @@ void Fleet::store(Instance& instance, InstanceRecord record) {
                               : replace_file(directory_, record.id, encode_instance_record(record));
   auto shared = std::make_shared<const InstanceRecord>(std::move(record));
   const std::lock_guard lock(instance.mutex_);
+  if (instance.record_) events_.publish_change(*instance.record_, *shared);
   instance.record_ = std::move(shared);
 }
 
@@ -234,6 +218,7 @@ void Fleet::start(InstanceRecord& record) {
 
 Fleet::Lock Fleet::lock_for_transition(Instance& instance) {
   Lock lock(instance.transition_mutex_);
+  follow_key(instance);
   if (const auto record = instance.record(); record->state == State::gone)
     refuse(404, "the sandbox {} was not found", record->id);
   return lock;
@@ -250,6 +235,7 @@ std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, 
   const bool is_snapshot = record.state == State::snapshot;
   record.token = random_hex(32);
   record.id = id_for_token(record.token, is_snapshot);
+  bind_to_key(record);
   record.created_at = wall_clock_now();
   record.expires_at = is_snapshot ? 0 : end_after(record, timeout);
   record.digest = "";
@@ -273,7 +259,7 @@ std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, 
     remove_file(directory_, record.id);
     throw;
   }
-  if (!is_snapshot) ++created_;
+  announce(record);
   const std::lock_guard lock(mutex_);
   instances_[record.id] = std::move(entry);
   return instance;
@@ -385,6 +371,7 @@ void Fleet::resume(Instance& instance, Seconds timeout, bool keeps_memory) {
     record.state = State::running;
   } else if (record.state != State::running) {
     change_state(instance, State::stopped);
+    record.restrictions_digest = owner_of(record).restrictions_digest();
     // Store the record first, as `admit` does, in case the server is killed during the start.
     InstanceRecord starting = record;
     starting.state = State::running;
@@ -427,6 +414,7 @@ std::unique_ptr<client::LiveSandbox> Fleet::reach(Instance& instance) {
   auto record = instance.record();
   if (record->state == State::frozen && record->auto_resumes) resume(instance, std::nullopt, true);
   const Lock lock(instance.transition_mutex_);
+  follow_key(instance);
   record = instance.record();
   if (record->state == State::running) {
     if (auto live = fork_server_.reach(record->started.run)) return live;
@@ -455,6 +443,7 @@ void Fleet::expire(Instance& instance) {
   const Lock lock(instance.transition_mutex_);
   auto record = instance.record();
   try {
+    follow_key(instance);
     note_failure(instance);
     record = instance.record();
     if (!is_due(*record)) return;
@@ -475,8 +464,22 @@ void Fleet::sweep() {
   });
   for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
     const auto record = instance->record();
-    if (expiring_.contains(record->id) || !is_due(*record)) continue;
+    if (expiring_.contains(record->id) || !(is_due(*record) || is_behind_key(*record))) continue;
     expiring_[record->id] = std::async(std::launch::async, [this, instance] { expire(*instance); });
+  }
+}
+
+void Fleet::stop_all() {
+  std::vector<std::jthread> threads;
+  for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
+    threads.emplace_back([this, instance] {
+      const Lock lock(instance->transition_mutex_);
+      try {
+        if (instance->record()->has_processes()) change_state(*instance, State::stopped);
+      } catch (const std::exception& error) {
+        notify_(fmt::format("warning: cannot pause {}: {}", instance->record()->id, error.what()));
+      }
+    });
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "protocol/service.h"
 #include "serve/broadcast.h"
+#include "serve/events.h"
 #include "serve/guards.h"
 #include "serve/instance_record.h"
 #include "serve/kernels.h"
@@ -48,7 +49,7 @@ using Instances = std::vector<std::shared_ptr<Instance>>;
 class Fleet {
  public:
   using Seconds = std::optional<std::chrono::seconds>;
-  // Counts towards --max-sandboxes for as long as it is held.
+  // Counts towards --max-sandboxes, and its key's own limit, for as long as it is held.
   using Slot = std::shared_ptr<void>;
 
   // Throws if another server with the same name is running.
@@ -71,7 +72,13 @@ class Fleet {
   // Throws 401 if the key has been revoked.
   [[nodiscard]] Caller owner_of(const InstanceRecord& record) const;
   [[nodiscard]] const protocol::ServiceSettings& settings() const { return settings_; }
-  [[nodiscard]] uint64_t created() const { return created_; }
+  // The same, but it also throws if the token was given to a key that has been replaced since.
+  [[nodiscard]] Caller token_holder(const InstanceRecord& record) const;
+
+  [[nodiscard]] uint64_t created(const Caller& caller) const;
+  Events& events() { return events_; }
+  // For `cordon ls`, the log and the page.
+  void note_client(const std::string& name, const std::string& owner, TextPairs metadata) const;
 
   // `record` has the fields that the client chose.
   std::shared_ptr<Instance> create(const Caller& caller, InstanceRecord record, Seconds timeout);
@@ -90,6 +97,8 @@ class Fleet {
   std::unique_ptr<client::LiveSandbox> reach(Instance& instance);
   // Expires the sandboxes that have timed out or died. Call it often, from one thread.
   void sweep();
+  // Pauses every sandbox without its processes. A remote one's files are fetched.
+  void stop_all();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -97,6 +106,18 @@ class Fleet {
     std::shared_ptr<Instance> instance;
     Slot slot;
   };
+
+  struct Tally {
+    uint64_t slots = 0;
+    uint64_t created = 0;
+  };
+
+  Slot count_slot(const std::string& owner);
+  void announce(const InstanceRecord& record);
+  void bind_to_key(InstanceRecord& record) const;
+  [[nodiscard]] bool must_stop(const InstanceRecord& record) const;
+  [[nodiscard]] bool is_behind_key(const InstanceRecord& record) const;
+  void follow_key(Instance& instance);
 
   void adopt(InstanceRecord record);
   [[nodiscard]] Instances of_all_keys() const;
@@ -110,7 +131,7 @@ class Fleet {
   std::shared_ptr<Instance> admit(InstanceRecord record, Instance* source, Seconds timeout);
   void start(InstanceRecord& record);
   void copy_files(Instance& source, const std::string& id);
-  static Lock lock_for_transition(Instance& instance);
+  Lock lock_for_transition(Instance& instance);
   void change_state(Instance& instance, InstanceRecord::State state);
   void note_failure(Instance& instance);
   void expire(Instance& instance);
@@ -122,8 +143,9 @@ class Fleet {
   workspace::Notify notify_;
   Fd directory_;
   mutable std::mutex mutex_;
-  std::atomic<uint64_t> slots_ = 0;
-  std::atomic<uint64_t> created_ = 0;
+  Events events_;
+  mutable std::mutex tallies_mutex_;
+  std::map<std::string, Tally> tallies_;  // by owner
   std::map<std::string, Entry> instances_;
   std::map<std::string, std::future<void>> expiring_;
 };

@@ -33,24 +33,27 @@ void check_host_and_origin(Exchange& exchange, const std::vector<std::string>& n
     refuse(403, "a page of that Origin may not use this server");
 }
 
-void check_key(Exchange& exchange, const std::string& key) {
+std::string key_in(Exchange& exchange) {
   constexpr std::string_view kBearer = "bearer ";
   std::string given = exchange.header("x-api-key");
   if (const std::string other = exchange.header("authorization");
       given.empty() && lower_case(other).starts_with(kBearer))
     given = other.substr(kBearer.size());
-  if (matches_secret(given, key)) return;
-  exchange.add_header("WWW-Authenticate", "Bearer");
-  refuse(401, "the server's key must come in X-API-KEY, or as a bearer token");
+  return given;
 }
 
-void Rate::spend(uint64_t max_per_second) {
+bool Rate::try_spend(uint64_t max_per_second) {
   constexpr Clock::duration kSecond = std::chrono::seconds(1);
   const std::lock_guard lock(mutex_);
   const Clock::time_point now = Clock::now();
   const auto then = std::max(full_at_, now) + kSecond / static_cast<int64_t>(max_per_second);
-  if (then > now + kSecond) refuse(429, "the limit is {} requests a second", max_per_second);
+  if (then > now + kSecond) return false;
   full_at_ = then;
+  return true;
+}
+
+void Rate::spend(uint64_t max_per_second) {
+  if (!try_spend(max_per_second)) refuse(429, "the limit is {} requests a second", max_per_second);
 }
 
 std::shared_ptr<void> Quota::take(size_t limit, std::string_view whose) {

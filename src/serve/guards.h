@@ -1,5 +1,4 @@
-// The checks that a request must pass before it is handled: Host and Origin, the key, and rate
-// limits.
+// The checks that a request must pass before it is handled: Host and Origin, and rate limits.
 #pragma once
 
 #include <mutex>
@@ -15,12 +14,13 @@ bool matches_secret(std::string_view given, std::string_view secret);
 // loopback. Throws 403.
 void check_host_and_origin(Exchange& exchange, const std::vector<std::string>& names);
 
-// The key comes from X-API-KEY or a bearer token. Throws 401.
-void check_key(Exchange& exchange, const std::string& key);
+// From X-API-KEY or a bearer token. Empty if the request has neither.
+std::string key_in(Exchange& exchange);
 
 // A token bucket whose burst is one second's worth of requests.
 class Rate {
  public:
+  bool try_spend(uint64_t max_per_second);
   // Throws 429.
   void spend(uint64_t max_per_second);
 

@@ -10,6 +10,8 @@
 namespace cordon::serve {
 namespace {
 
+constexpr size_t kFirstTokenSize = 64;
+
 // The SDKs' entries have no ports, methods or presets, and write IPv6 without brackets.
 std::string pattern_for(const std::string& entry) {
   const bool is_v6 = entry.find(':') != std::string::npos && parse_range(entry);
@@ -25,7 +27,18 @@ std::string pattern_for(const std::string& entry) {
 }  // namespace
 
 std::string id_for_token(const std::string& token, bool is_snapshot) {
-  return (is_snapshot ? "s" : "i") + sha256_hex("id:" + token).substr(0, 20);
+  return (is_snapshot ? "s" : "i") +
+         sha256_hex("id:" + token.substr(0, kFirstTokenSize)).substr(0, 20);
+}
+
+std::string renewed_token(const std::string& token) {
+  return token.substr(0, kFirstTokenSize) + random_hex(32);
+}
+
+TextPairs metadata_of(const InstanceRecord& record) {
+  TextPairs pairs;
+  for (const auto& [name, value] : record.metadata) pairs.emplace_back(name, value);
+  return pairs;
 }
 
 control_request::Narrow narrowing_for(const InstanceRecord::Egress& egress) {

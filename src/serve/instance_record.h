@@ -50,11 +50,21 @@ struct InstanceRecord {
   Ingress ingress;
   std::string failure;  // the limit or the crash that has stopped it, until it starts again
   protocol::BuiltTemplate built;
+  std::string key_digest;           // of the key that has been given `token`
+  std::string restrictions_digest;  // of that key's policy, when the sandbox last started
+
+  [[nodiscard]] bool has_processes() const {
+    return state == State::running || state == State::frozen;
+  }
 };
 
 // An id is derived from its token, so that a token can be checked after its sandbox has gone. A
 // wrong token then gets the same reply whether or not the sandbox exists.
 std::string id_for_token(const std::string& token, bool is_snapshot = false);
+// Another token for the same id.
+std::string renewed_token(const std::string& token);
+
+TextPairs metadata_of(const InstanceRecord& record);
 
 // Throws 400 for rules that cannot be enforced.
 control_request::Narrow narrowing_for(const InstanceRecord::Egress& egress);

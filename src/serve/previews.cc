@@ -61,7 +61,7 @@ std::optional<Previews::Address> Previews::address_in_host(Exchange& exchange) c
   return Address{label.substr(dash + 1), *port};
 }
 
-bool Previews::route(Exchange& exchange, const std::function<void()>& on_authenticated) {
+bool Previews::route(Exchange& exchange, const Admit& admit) {
   gateway::Head& head = exchange.reader().head();
   std::optional<Address> address = address_in_host(exchange);
   if (address && is_sdk_port(address->port)) {
@@ -80,24 +80,24 @@ bool Previews::route(Exchange& exchange, const std::function<void()>& on_authent
     if (address->port == 0) refuse(400, "E2b-Sandbox-Port must be a port from 1 to 65535");
     head.remove("x-api-key");
   }
-  answer(exchange, *address, on_authenticated);
+  answer(exchange, *address, admit);
   return true;
 }
 
-void Previews::answer(Exchange& exchange, const Address& address,
-                      const std::function<void()>& on_authenticated) {
+void Previews::answer(Exchange& exchange, const Address& address, const Admit& admit) {
   try {
     if (settings_.preview_access == Access::none)
       refuse(403, "this server has no previews; its --preview-access turns them on");
     const std::shared_ptr<Instance> instance = fleet_.find_without_key(address.id);
     if (!instance) refuse(502, "The sandbox was not found");
-    check_access(exchange, *instance->record());
+    const std::shared_ptr<const InstanceRecord> record = instance->record();
+    check_access(exchange, *record);
     if (exchange.method() == "CONNECT") refuse(405, "a preview is no proxy");
     instance->preview_rate().spend(settings_.max_rate);
     const auto own = instance->preview_quota().take(kMaxPreviewsPerSandbox, "a sandbox's previews");
     const auto previews = requests_.take(kMaxPreviews, "all previews together");
     const auto shared = all_requests_.take(max_requests_, "all sandboxes together");
-    on_authenticated();
+    admit(fleet_.token_holder(*record));
     relay(exchange, *instance, address.port);
   } catch (const Error& error) {
     if (exchange.status() != 0) throw Hangup();
@@ -129,8 +129,7 @@ void Previews::relay(Exchange& exchange, Instance& instance, uint16_t port) {
   }
   const std::shared_ptr<const InstanceRecord> record = instance.record();
   proxy_request(exchange, head_for_sandbox(exchange, *record, port), server, [&] {
-    if (!fleet_.find_without_key(record->id) ||
-        instance.record()->state != InstanceRecord::State::running)
+    if (instance.record()->state != InstanceRecord::State::running)
       refuse(502, "the sandbox {} has ended or is paused", record->id);
   });
 }

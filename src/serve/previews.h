@@ -29,7 +29,7 @@ class Previews {
 
   // Returns false if the request is not for a preview. The SDKs' own two ports have such host names
   // too; a request for one of those is rewritten as if it had named the sandbox in a header.
-  bool route(Exchange& exchange, const std::function<void()>& on_authenticated);
+  bool route(Exchange& exchange, const Admit& admit);
 
  private:
   struct Address {
@@ -38,8 +38,7 @@ class Previews {
   };
 
   [[nodiscard]] std::optional<Address> address_in_host(Exchange& exchange) const;
-  void answer(Exchange& exchange, const Address& address,
-              const std::function<void()>& on_authenticated);
+  void answer(Exchange& exchange, const Address& address, const Admit& admit);
   void relay(Exchange& exchange, Instance& instance, uint16_t port);
   void check_access(Exchange& exchange, const InstanceRecord& record) const;
   [[nodiscard]] gateway::Head head_for_sandbox(Exchange& exchange, const InstanceRecord& record,

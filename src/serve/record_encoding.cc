@@ -69,12 +69,15 @@ struct StoredInstanceRecord {
   AddedIn<2, std::string> host_mask;
   AddedIn<2, std::string> failure;
   AddedIn<2, Built> built;
+  AddedIn<2, std::string> key_digest;
+  AddedIn<2, std::string> restrictions_digest;
   static auto fields(auto& self) {
     return std::tie(self.id, self.token, self.state, self.at_timeout, self.auto_resumes,
                     self.template_name, self.requested_template, self.digest, self.created_at,
                     self.expires_at, self.metadata, self.variables, self.has_internet, self.allow,
                     self.deny, self.run, self.source, self.label, self.owner, self.disk,
-                    self.is_public, self.host_mask, self.failure, self.built);
+                    self.is_public, self.host_mask, self.failure, self.built, self.key_digest,
+                    self.restrictions_digest);
   }
 };
 
@@ -123,7 +126,9 @@ std::string encode_instance_record(const InstanceRecord& record) {
       {record.ingress.is_public},
       {record.ingress.host_mask},
       {record.failure},
-      {convert_fields<StoredInstanceRecord::Built>(record.built)}});
+      {convert_fields<StoredInstanceRecord::Built>(record.built)},
+      {record.key_digest},
+      {record.restrictions_digest}});
 }
 
 InstanceRecord decode_instance_record(std::string_view bytes) {
@@ -159,7 +164,9 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
           {stored.is_public.value.value_or(false), stored.host_mask.value.value_or("")},
           stored.failure.value.value_or(""),
           convert_fields<protocol::BuiltTemplate>(
-              stored.built.value.value_or(StoredInstanceRecord::Built()))};
+              stored.built.value.value_or(StoredInstanceRecord::Built())),
+          stored.key_digest.value.value_or(""),
+          stored.restrictions_digest.value.value_or("")};
 }
 
 }  // namespace cordon::serve

@@ -31,42 +31,55 @@ void send_error(Exchange& exchange, int status, const std::string& message) {
 }  // namespace
 
 void Router::answer(Exchange& exchange, const std::function<void()>& on_authenticated) {
+  std::string owner;
+  std::shared_ptr<void> watched;
+  const Admit admit = [&](const Caller& caller) {
+    watched = caller.watch(exchange);
+    owner = caller.name();
+    on_authenticated();
+  };
   try {
     exchange.read_head(Clock::now() + kIdleTimeout);
-    route(exchange, on_authenticated);
+    route(exchange, admit);
   } catch (const Hangup&) {
     throw;
   } catch (const std::exception& error) {
-    send_error(exchange, status_for(error), error.what());
+    if (status_for(error) == 401 && owner.empty() && !wrong_keys_.admit(exchange)) {
+      send_error(exchange, 429, "too many wrong keys or tokens have come from this address");
+    } else {
+      send_error(exchange, status_for(error), error.what());
+    }
   }
   debug("answered a request with {}", exchange.status());
-  const std::lock_guard lock(mutex_);
-  ++answers_[exchange.status()];
+  prometheus_.observe(owner, exchange);
 }
 
-void Router::route(Exchange& exchange, const std::function<void()>& on_authenticated) {
-  if (previews_.route(exchange, on_authenticated)) return;
+void Router::route(Exchange& exchange, const Admit& admit) {
+  if (previews_.route(exchange, admit)) return;
   check_host_and_origin(exchange, settings_.hosts);
-  if (!exchange.header("e2b-sandbox-id").empty() || exchange.path() == "/files") {
-    const std::shared_ptr<Instance> instance = authenticate_instance(exchange);
-    on_authenticated();
-    return route_instance(exchange, *instance);
-  }
+  if (!exchange.header("e2b-sandbox-id").empty() || exchange.path() == "/files")
+    return route_instance(exchange, *authenticate_instance(exchange, admit));
   if (exchange.is("GET", "/health")) return exchange.reply(200, Fields{{"status", "ok"}});
-  if (templates_.route_upload(exchange, on_authenticated)) return;
+  if (templates_.route_upload(exchange, admit)) return;
   const Caller caller = keys_.authenticate(exchange);
-  on_authenticated();
-  rate_.spend(settings_.max_rate);
-  if (exchange.path() == "/mcp") return mcp_.answer(exchange, caller);
+  admit(caller);
+  caller.spend_request();
   if (exchange.is("GET", "/metrics"))
-    return exchange.reply(200, "text/plain; version=0.0.4", metrics(caller));
+    return exchange.reply(200, "text/plain; version=0.0.4", prometheus_.render(caller));
+  if (exchange.is("GET", "/events")) return fleet_.events().stream(exchange, caller);
+  if (caller.is_monitor()) refuse(403, "a monitor's key opens only GET /metrics and GET /events");
+  if (exchange.path() == "/mcp") return mcp_.answer(exchange, caller);
   if (!templates_.route(exchange, caller) && !route_control(exchange, fleet_, templates_, caller))
     refuse(400, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
-std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange) {
+std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange, const Admit& admit) {
   const std::string id = exchange.header("e2b-sandbox-id");
-  if (id.empty()) return find_signer(exchange, fleet_);
+  if (id.empty()) {
+    std::shared_ptr<Instance> signer = find_signer(exchange, fleet_);
+    admit(fleet_.token_holder(*signer->record()));
+    return signer;
+  }
   std::shared_ptr<Instance> instance = fleet_.find_without_key(id);
   if (!instance) refuse(502, "sandbox was not found: there is no {}", id);
   std::string token = exchange.header("x-access-token");
@@ -77,6 +90,7 @@ std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange) {
   if (!matches_secret(token, record->token) &&
       !(opens_contexts && matches_secret(token, traffic_token_of(*record))))
     refuse(401, "that is not this sandbox's token");
+  admit(fleet_.token_holder(*record));
   return instance;
 }
 
@@ -98,34 +112,9 @@ void Router::route_instance(Exchange& exchange, Instance& instance) {
     refuse(400, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
-std::string Router::metrics(const Caller& caller) {
-  using State = InstanceRecord::State;
-  std::map<State, size_t> counts;
-  for (const std::shared_ptr<Instance>& instance : fleet_.all(caller))
-    ++counts[instance->record()->state];
-  std::string text;
-  const auto add = [&](std::string_view name, std::string_view help, const auto& values) {
-    text += fmt::format("# HELP cordon_{0} {1}\n# TYPE cordon_{0} {2}\n", name, help,
-                        name.ends_with("_total") ? "counter" : "gauge");
-    for (const auto& [labels, value] : values)
-      text += fmt::format("cordon_{}{} {}\n", name, labels, value);
-  };
-  using Values = std::map<std::string, uint64_t>;
-  add("sandboxes", "Sandboxes that the server holds.",
-      Values{{R"({state="running"})", counts[State::running]},
-             {R"({state="paused"})", counts[State::frozen] + counts[State::stopped]},
-             {R"({state="snapshot"})", counts[State::snapshot]},
-             {R"({state="mcp"})", mcp_.count(caller)}});
-  add("sandboxes_limit", "The most that it may hold.", Values{{"", settings_.max_sandboxes}});
-  add("sandboxes_created_total", "Sandboxes that clients have created.",
-      Values{{"", fleet_.created()}});
-  add("commands", "Commands and terminals that are running.", Values{{"", Broadcasts::count()}});
-  Values answers;
-  const std::lock_guard lock(mutex_);
-  for (const auto& [status, count] : answers_)
-    answers[fmt::format(R"({{code="{}"}})", status)] = count;
-  add("requests_total", "Requests that were answered, by HTTP status.", answers);
-  return text;
+void Router::close() {
+  if (settings_.pauses_at_exit) fleet_.stop_all();
+  mcp_.close_all();
 }
 
 void Router::sweep() {

@@ -3,8 +3,10 @@
 
 #include "serve/mcp_route.h"
 #include "serve/previews.h"
+#include "serve/prometheus.h"
 #include "serve/server.h"
 #include "serve/templates/templates.h"
+#include "serve/wrong_keys.h"
 
 namespace cordon::serve {
 
@@ -13,17 +15,23 @@ class Router : public Handler {
   Router(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
          const workspace::Notify& notify)
       : settings_(settings),
-        keys_(settings),
+        keys_(settings, fork_server, notify),
+        wrong_keys_(notify),
         fleet_(settings, keys_, fork_server, notify),
         templates_(settings, keys_, fork_server, fleet_, notify),
         mcp_(fork_server, fleet_, notify),
-        previews_(settings, fleet_, instance_requests_, kMaxSandboxRequests) {}
+        previews_(settings, fleet_, instance_requests_, kMaxSandboxRequests),
+        prometheus_(keys_, fleet_, fork_server,
+                    [this](const Caller& owner) { return mcp_.count(owner); }) {}
 
   void answer(Exchange& exchange, const std::function<void()>& on_authenticated) override;
   void sweep() override;
-  void begin_closing() override { templates_.close(); }
-  // Ends the sandboxes of MCP sessions. The others keep running, for the next server to adopt.
-  void close() override { mcp_.close_all(); }
+  void begin_closing() override {
+    fleet_.events().close();
+    templates_.close();
+  }
+  // Ends the sandboxes of MCP sessions. The next server adopts the others.
+  void close() override;
 
  private:
   // Limits on concurrent requests to one sandbox and to all. They are below the connection limit,
@@ -31,21 +39,19 @@ class Router : public Handler {
   static constexpr size_t kMaxRequestsPerSandbox = 128;
   static constexpr size_t kMaxSandboxRequests = 896;
 
-  void route(Exchange& exchange, const std::function<void()>& on_authenticated);
-  std::shared_ptr<Instance> authenticate_instance(Exchange& exchange);
+  void route(Exchange& exchange, const Admit& admit);
+  std::shared_ptr<Instance> authenticate_instance(Exchange& exchange, const Admit& admit);
   void route_instance(Exchange& exchange, Instance& instance);
-  std::string metrics(const Caller& caller);
 
   const protocol::ServiceSettings& settings_;
   Keys keys_;
+  WrongKeys wrong_keys_;
   Fleet fleet_;
   Templates templates_;
   McpSessions mcp_;
-  Rate rate_;
   Quota instance_requests_;
   Previews previews_;
-  std::mutex mutex_;
-  std::map<int, uint64_t> answers_;  // reply counts, by HTTP status
+  Prometheus prometheus_;
 };
 
 }  // namespace cordon::serve

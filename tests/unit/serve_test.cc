@@ -57,9 +57,11 @@ TEST(Guards, OnlyOurOwnHostAndOriginPass) {
   EXPECT_EQ(status("Host: localhost\r\nOrigin: http://localhost.evil.test"), 403);
 }
 
-TEST(Guards, TheKeyMustBeWholeAndAnEmptyOneOpensNothing) {
+TEST(Guards, TheKeyComesInOneOfTwoHeadersAndAnEmptyOneOpensNothing) {
   const auto status = [](const std::string& header, const std::string& key) {
-    return status_of(get("Host: a\r\n" + header), [&](Exchange& each) { check_key(each, key); });
+    return status_of(get("Host: a\r\n" + header), [&](Exchange& each) {
+      if (!matches_secret(key_in(each), key)) refuse(401, "wrong");
+    });
   };
   EXPECT_EQ(status("X-API-KEY: made-up", "made-up"), 200);
   EXPECT_EQ(status("Authorization: bEaReR made-up", "made-up"), 200);

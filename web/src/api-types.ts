@@ -54,6 +54,9 @@ export interface Sandbox {
   agent: string | null;
   branch: string | null;
   last_prompt: string | null;
+  /** The API key that a served sandbox belongs to, and its client's own, untrusted description. */
+  owner: string | null;
+  metadata: Record<string, string>;
   /** The number of the last turn. */
   turns: number;
   /** Null until they have been counted. */

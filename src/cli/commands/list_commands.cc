@@ -50,6 +50,12 @@ std::string ports_of_sandbox(const ops::SandboxInfo& info) {
   return join_strings(ports, ",");
 }
 
+std::string metadata_text(const ops::SandboxInfo& info) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, value] : info.client.metadata) pairs.push_back(name + "=" + value);
+  return join_strings(pairs, ",");
+}
+
 // A sandbox that does not answer is only known to be running.
 std::string activity_text(const ops::SandboxInfo& info) {
   return std::string(info.live ? ops::name_of(info.activity) : ops::state_of(info));
@@ -76,18 +82,19 @@ int ls_command(const Arguments& arguments) {
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
   const std::vector<ops::SandboxInfo> list = ops::list_sandboxes(print_notice);
-  std::vector<Arguments> rows = {{"NAME", "STATE", "CHANGES", "LINES", "AGENT", "BRANCH", "PORTS",
-                                  "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE",
-                                  "LAST PROMPT"}};
+  std::vector<Arguments> rows = {{"NAME", "STATE", "CHANGES", "LINES", "OWNER", "AGENT", "BRANCH",
+                                  "PORTS", "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE",
+                                  "LAST PROMPT", "METADATA"}};
   for (const ops::SandboxInfo& info : list) {
     const char* unknown = info.is_running ? "?" : "";
-    rows.push_back(
-        {info.name, activity_text(info), changes_of(info), lines_of(info), one_line(info.agent, 16),
-         one_line(info.branch, 24), ports_of_sandbox(info), join_strings(info.checkpoints, ","),
-         info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
-         info.live ? policy::format_size(info.live->status.usage.memory_bytes) : unknown,
-         age_of(info.status.used), info.workspace + (info.is_default ? " (default)" : ""),
-         one_line(info.last_prompt, 40)});
+    rows.push_back({info.name, activity_text(info), changes_of(info), lines_of(info),
+                    info.client.owner, one_line(info.agent, 16), one_line(info.branch, 24),
+                    ports_of_sandbox(info), join_strings(info.checkpoints, ","),
+                    info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
+                    info.live ? policy::format_size(info.live->status.usage.memory_bytes) : unknown,
+                    age_of(info.status.used),
+                    info.workspace + (info.is_default ? " (default)" : ""),
+                    one_line(info.last_prompt, 40), one_line(metadata_text(info), 60)});
     if (info.live && !info.live->status.requests.empty())
       print_notice(fmt::format("{} has {} waiting; see `cordon approve`", info.name,
                                count_of(info.live->status.requests.size(), "request")));
@@ -121,6 +128,9 @@ int inspect_command(const Arguments& arguments) {
                          (info.is_running && !info.live ? ", and does not answer" : ""));
   print_row("workspace", info.workspace);
   if (info.live) print_row("activity", activity_text(info));
+  print_row("owner", info.client.owner);
+  for (const auto& [name, value] : info.client.metadata)
+    print_row("metadata", one_line(fmt::format("{}={}", name, value), 200));
   print_row("agent", info.agent);
   print_row("branch", info.branch);
   print_row("last prompt", one_line(info.last_prompt, 200));

@@ -5,13 +5,16 @@
 
 #include "base/glob.h"
 #include "base/hash.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "cli/add_key.h"
 #include "cli/commands.h"
 #include "cli/listen.h"
 #include "cli/output.h"
 #include "cli/preflight.h"
 #include "cli/run_options.h"
 #include "ops/fork_server_process.h"
+#include "ops/key_policies.h"
 #include "plan/host/facts.h"
 #include "policy/host.h"
 #include "policy/settings.h"
@@ -64,6 +67,12 @@ protocol::ServiceSettings::PreviewAccess parse_preview_access(const std::string&
   return text == "public" ? open : (text == "token" ? token : none);
 }
 
+// Links stay unresolved, because Kubernetes updates a mounted Secret by swapping one.
+std::string absolute_keys_path(const std::string& path) {
+  if (path.empty()) fail("give the path of a file");
+  return path.starts_with('/') ? path : join(resolve_path(".").path, path);
+}
+
 class Service {
  public:
   explicit Service(Parser& parser) {
@@ -76,6 +85,12 @@ class Service {
     parser.option("template", "NAME=KIND:VALUE",
                   "offer image:REF or profile:NAME, on top of the policy, as a template",
                   [this](const std::string& text) { add_template(text); });
+    parser.option(
+        "keys", "FILE", "API keys, each with its own sandboxes, quota and policy",
+        [this](const std::string& path) { settings_.keys_file = absolute_keys_path(path); });
+    parser.option(
+        "add-key", "NAME", "add a key to that file, print it, and exit",
+        [this](const std::string& name) { new_key_name_ = policy::SandboxName(name).text(); });
     parser.option("hostname", "NAME", "a name, beside localhost, that clients reach it by",
                   [this](const std::string& name) { settings_.hosts.push_back(lower_case(name)); });
     parser.option(
@@ -93,7 +108,7 @@ class Service {
     parser.option("max-sandboxes", "N",
                   "counts paused ones, snapshots and MCP sessions too (default: 100)",
                   [this](const std::string& n) { settings_.max_sandboxes = parse_count(n); });
-    parser.option("max-rate", "N", "requests a second, for the key and each token (default: 1000)",
+    parser.option("max-rate", "N", "requests a second, for each key and token (default: 1000)",
                   [this](const std::string& n) { settings_.max_rate = parse_count(n); });
     parser.option(
         "max-upload", "SIZE", "the largest upload (default: 4G)",
@@ -102,10 +117,20 @@ class Service {
                   [this](const std::string& n) { settings_.max_builds = parse_count(n); });
     parser.option("max-templates", "N", "templates and tags that a key may have (default: 1000)",
                   [this](const std::string& n) { settings_.max_templates = parse_count(n); });
+    parser.flag("pause-at-exit", "stop the sandboxes with the server, and keep their files",
+                settings_.pauses_at_exit);
     options_.add_policy(parser);
     add_confirmation_and_progress(parser, options_.request);
   }
 
+  int run() {
+    if (new_key_name_.empty()) start();
+    if (settings_.keys_file.empty()) fail("--add-key needs --keys FILE");
+    print(add_key(settings_.keys_file, new_key_name_) + "\n");
+    return 0;
+  }
+
+ private:
   [[noreturn]] void start() {
     if (settings_.certificate.empty() != settings_.private_key.empty())
       fail("give both of --tls-cert and --tls-key");
@@ -132,7 +157,6 @@ class Service {
     become_helper(program, {settings.get(), listener.get(), fork_server.get()}, {});
   }
 
- private:
   void add_template(const std::string& text) {
     const size_t equals = text.find('=');
     const std::string source = equals == std::string::npos ? "" : text.substr(equals + 1);
@@ -156,6 +180,7 @@ class Service {
           settings_.private_key, place.current_directory, place.caller.home.path)));
     }
     preflight(request);
+    if (!settings_.keys_file.empty()) ops::keep_keys_apart(request, settings_.keys_file);
     return request;
   }
 
@@ -179,8 +204,8 @@ class Service {
       print_notice(fmt::format("warning: {} is short enough to guess", kKeyVariable));
     const std::string url = (has_tls ? "https://" : "http://") + endpoint.text();
     settings_.greeting = fmt::format("E2B_API_URL={0}\nE2B_SANDBOX_URL={0}\n", url);
-    if (settings_.key.empty())
-      settings_.greeting += "E2B_API_KEY=" + (settings_.key = "e2b_" + random_hex(20)) + "\n";
+    if (settings_.key.empty() && settings_.keys_file.empty())
+      settings_.greeting += "E2B_API_KEY=" + (settings_.key = make_api_key()) + "\n";
     settings_.is_quiet = is_quiet();
   }
 
@@ -188,6 +213,7 @@ class Service {
   Endpoint endpoint_{kLoopback4, 3111};
   protocol::ServiceSettings settings_;
   std::map<std::string, std::string> templates_;
+  std::string new_key_name_;
 };
 
 }  // namespace
@@ -196,11 +222,11 @@ int serve_command(const Arguments& arguments) {
   Parser parser(
       "serve [OPTIONS]",
       "Serves E2B's API, and MCP at /mcp. Clients can narrow the policy, and never widen it.\n"
-      "The key is $CORDON_API_KEY, or else made and printed.",
+      "The key is $CORDON_API_KEY, or one of --keys, or else made and printed.",
       "serve --allow @pypi --memory 2G");
   Service service(parser);
   parser.parse(arguments, 0);
-  service.start();
+  return service.run();
 }
 
 }  // namespace cordon::cli

@@ -111,7 +111,10 @@ void TemplateBuilds::close() {
 
 void TemplateBuilds::check_wanted(const Running& build) const {
   if (build.is_cancelled) fail("the server has stopped during the build; build it again");
-  if (!keys_.named(build.order.request.owner)) fail("the key has been revoked");
+  const std::optional<Caller> owner = keys_.named(build.order.request.owner);
+  if (!owner) fail("the key has been revoked");
+  if (owner->restrictions_digest() != build.order.restrictions_digest)
+    fail("the key's policy has changed during the build; build it again");
 }
 
 void TemplateBuilds::await_turn(Running& build) {

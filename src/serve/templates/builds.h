@@ -15,7 +15,8 @@ class TemplateBuilds {
  public:
   struct Order {
     fork_request::BuildTemplate request;
-    TemplateCatalog::Lease parent;  // may be null
+    TemplateCatalog::Lease parent;    // may be null
+    std::string restrictions_digest;  // of the key's policy
   };
 
   // Fails the builds that the last server has left unfinished.

@@ -168,7 +168,8 @@ TemplateBuilds::Order Templates::prepare_build(const Caller& caller, BuildSpecif
            .steps = std::move(asked.steps),
            .skips_cache = asked.skips_cache,
            .max_unpacked = settings_.max_upload},
-          parent};
+          parent,
+          caller.restrictions_digest()};
 }
 
 // A program builds what does not exist, so a template whose builds have all failed does not.
@@ -209,10 +210,10 @@ void Templates::remove_tags(const Caller& caller, const Json& body) {
   });
 }
 
-bool Templates::route_upload(Exchange& exchange, const std::function<void()>& on_authenticated) {
+bool Templates::route_upload(Exchange& exchange, const Admit& admit) {
   if (!exchange.is("PUT", "/templates/*/files/*")) return false;
   const Path path = path_after_version(exchange);
-  uploads_.receive(exchange, path.at(1), path.at(3), on_authenticated);
+  uploads_.receive(exchange, path.at(1), path.at(3), admit);
   return true;
 }
 

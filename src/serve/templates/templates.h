@@ -21,7 +21,7 @@ class Templates {
         builds_(settings, keys, fork_server, catalog_, notify) {}
 
   // Both return false for a request that is not theirs. An upload comes without a key.
-  bool route_upload(Exchange& exchange, const std::function<void()>& on_authenticated);
+  bool route_upload(Exchange& exchange, const Admit& admit);
   bool route(Exchange& exchange, const Caller& caller);
 
   // As Fleet::create, but `record.requested_template` may also name a template that was built.

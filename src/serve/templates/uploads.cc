@@ -63,15 +63,16 @@ Fd TemplateUploads::take_room(FdRef directory, const std::string& hash,
 }
 
 void TemplateUploads::receive(Exchange& exchange, const std::string& id, const std::string& hash,
-                              const std::function<void()>& on_authenticated) {
+                              const Admit& admit) {
   const std::optional<TemplateRecord> record = catalog_.find_without_key(id);
   const auto has_signed = [&](const BuildRecord& build) {
     return !build.is_finished() &&
            matches_secret(exchange.parameter("signature"), signature(id, hash, build));
   };
-  if (!record || std::ranges::none_of(record->builds, has_signed) || !keys_.named(record->owner))
+  const std::optional<Caller> owner = record ? keys_.named(record->owner) : std::nullopt;
+  if (!record || !owner || std::ranges::none_of(record->builds, has_signed))
     refuse(401, "the upload's signature is wrong, or its build is over");
-  on_authenticated();
+  admit(*owner);
   const std::optional<uint64_t> size = parse_number<uint64_t>(exchange.header("content-length"));
   if (!size) refuse(411, "an upload needs a Content-Length");
   exchange.limit_body(*size);

@@ -22,7 +22,7 @@ class TemplateUploads {
                               const std::string& hash) const;
   // Answers a PUT to such a URL. The URL lasts until its build is over.
   void receive(Exchange& exchange, const std::string& id, const std::string& hash,
-               const std::function<void()>& on_authenticated);
+               const Admit& admit);
 
  private:
   [[nodiscard]] std::string signature(const std::string& id, const std::string& hash,

@@ -4,7 +4,7 @@ import type { Sandbox } from "../api-types";
 import { baseName, bytes, percent, plural } from "../format";
 import { neighbour, useShortcuts } from "../keys";
 import { linkTo } from "../route";
-import { Activity, Age, LineCounts, Setting } from "../widgets/badges";
+import { Activity, Age, LineCounts, Setting, metadataText } from "../widgets/badges";
 import { Search } from "../widgets/search";
 import { Empty } from "../widgets/states";
 import { Code, Text } from "../widgets/text";
@@ -109,8 +109,8 @@ export function Overview({ all }: { all: ReadonlyMap<string, Sandbox> }) {
       </Empty>
     );
   }
-  const matches = ({ name, workspace, agent, branch, last_prompt }: Sandbox) =>
-    [name, baseName(workspace), agent, branch, last_prompt]
+  const matches = ({ name, workspace, agent, branch, last_prompt, owner, metadata }: Sandbox) =>
+    [name, baseName(workspace), agent, branch, last_prompt, owner, metadataText(metadata)]
       .join("\n")
       .toLowerCase()
       .includes(query.toLowerCase());
