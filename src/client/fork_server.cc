@@ -6,9 +6,10 @@
 
 namespace cordon::client {
 
-std::unique_ptr<LiveSandbox> ForkServer::reach(const protocol::RunId& run) const {
+std::unique_ptr<LiveSandbox> ForkServer::reach(const protocol::RunId& run,
+                                               LiveSandbox::ConnectOptions options) const {
   const std::optional<state::SandboxDirectory> found = directory(run.name);
-  std::unique_ptr<LiveSandbox> live = found ? LiveSandbox::reach(*found, {}) : nullptr;
+  std::unique_ptr<LiveSandbox> live = found ? LiveSandbox::reach(*found, options) : nullptr;
   return live && live->supervisor() == run.supervisor ? std::move(live) : nullptr;
 }
 

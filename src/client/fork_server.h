@@ -40,7 +40,8 @@ class ForkServer {
     return state::SandboxDirectory::open(state_, policy::SandboxName(name));
   }
   // Returns null if `run` has ended.
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const protocol::RunId& run) const;
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const protocol::RunId& run,
+                                                   LiveSandbox::ConnectOptions options = {}) const;
 
  private:
   static std::string read_answer(FdRef socket);

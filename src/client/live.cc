@@ -103,11 +103,11 @@ LiveSandbox::News LiveSandbox::take_news(supervisor::Incidents& incidents) {
                    [&](const reply::Alert& alert) { news.alerts.push_back(alert.text); },
                    [&](const reply::Ending& end) { news.ending = end.outcome; },
                    [&](const protocol::Incident& incident) { incidents.add(incident); },
-                   // `await` takes these six, which come only when asked for.
+                   // `await` takes these, which come only when asked for.
                    [](const reply::Welcome& /*unused*/) {}, [](const reply::Status& /*unused*/) {},
                    [](const reply::WholePolicy& /*unused*/) {},
                    [](const reply::LiveView& /*unused*/) {}, [](const reply::Places& /*unused*/) {},
-                   [](const reply::Ports& /*unused*/) {}},
+                   [](const reply::Ports& /*unused*/) {}, [](const reply::Usage& /*unused*/) {}},
         reply);
   }
   return news;
@@ -232,6 +232,11 @@ protocol::Outcome LiveSandbox::exec_between(const ExecRequest& request, Fd input
 reply::Status LiveSandbox::status(bool with_usage) {
   send_request(control_request::Inspect{with_usage});
   return await<reply::Status>();
+}
+
+reply::Usage LiveSandbox::usage() {
+  send_request(control_request::ShowUsage());
+  return await<reply::Usage>();
 }
 
 reply::WholePolicy LiveSandbox::policy() {

@@ -86,6 +86,7 @@ class LiveSandbox {
                                  std::string& errors);
 
   reply::Status status(bool with_usage);
+  reply::Usage usage();
   reply::WholePolicy policy();
   reply::Places places();
   // Returns notices for the user.

@@ -206,13 +206,6 @@ void move(const std::string& path, const std::string& to) {
   check(rename(path.c_str(), to.c_str()), "move {} to {}", path, to);
 }
 
-void write_space(const std::string& path) {
-  struct statfs space {};
-  check(statfs(path.c_str(), &space), "measure {}", path);
-  write_record(protocol::FileSpace{(space.f_blocks - space.f_bfree) * space.f_bsize,
-                                   space.f_blocks * space.f_bsize});
-}
-
 void watch(const std::string& path, bool is_recursive, bool has_entries) {
   watch_directory(path, is_recursive, STDIN_FILENO, [&](protocol::FileEvent event) {
     using enum protocol::FileEvent::Kind;
@@ -247,7 +240,6 @@ void run_verb(const std::string& verb, const std::string& path, std::span<const 
                 parse_number<int>(more).value_or(1));
   if (verb == "watch") return watch(path, more == "deep", rest.size() > 1 && rest[1] == "entries");
   if (verb == "remove") return remove_tree(kCurrentDirectory, path);
-  if (verb == "space") return write_space(path);
   if (verb == "home") return write_home(path);
   if (verb == "read") {
     const Fd file = open_regular(path, O_RDONLY);

@@ -182,7 +182,9 @@ void Guest::handle(const message::Bridged& packet) {
   bridge_->deliver(packet);
 }
 
-void Guest::handle(const message::Measure& /*request*/) { channel_.send(measure_usage()); }
+void Guest::handle(const message::Measure& request) {
+  channel_.send(measure_usage(request.directory));
+}
 
 void Guest::handle(const message::Freeze& request) { freeze_all_processes(request.is_frozen); }
 

@@ -1,6 +1,7 @@
 #include "guest/usage.h"
 
 #include <sys/resource.h>
+#include <sys/statfs.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -23,7 +24,7 @@ bool& reports_oom_kills() {
 
 }  // namespace
 
-message::Measured measure_usage() {
+message::Measured measure_usage(const std::string& directory) {
   const Fd proc = open_file(kCurrentDirectory, "/proc", kOpenDirectory);
   message::Measured usage{static_cast<uint64_t>(cpu_seconds_in(proc, process_tree_root()) * 1e6)};
   if (rusage reaped{}; process_tree_root() != 0 && getrusage(RUSAGE_CHILDREN, &reaped) == 0)
@@ -33,11 +34,15 @@ message::Measured measure_usage() {
     ++usage.processes;
     // Prefer Pss, which apportions shared pages. It is unreadable for a process that is not
     // dumpable.
-    uint64_t kilobytes =
-        keyed_number(try_read_file(proc, join(pid, "smaps_rollup")).value_or(""), "Pss:");
-    if (kilobytes == 0)
-      kilobytes = keyed_number(try_read_file(proc, join(pid, "status")).value_or(""), "VmRSS:");
-    usage.memory_bytes += kilobytes * 1024;
+    std::string text = try_read_file(proc, join(pid, "smaps_rollup")).value_or("");
+    const bool has_pss = keyed_number(text, "Pss:") != 0;
+    if (!has_pss) text = try_read_file(proc, join(pid, "status")).value_or("");
+    usage.memory_bytes += keyed_number(text, has_pss ? "Pss:" : "VmRSS:") * 1024;
+    usage.cached_bytes += keyed_number(text, has_pss ? "Pss_File:" : "RssFile:") * 1024;
+  }
+  if (struct statfs space{}; statfs(directory.c_str(), &space) == 0) {
+    usage.disk_used = (space.f_blocks - space.f_bfree) * space.f_bsize;
+    usage.disk_total = space.f_blocks * space.f_bsize;
   }
   return usage;
 }

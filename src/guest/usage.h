@@ -5,7 +5,7 @@
 
 namespace cordon::guest {
 
-message::Measured measure_usage();
+message::Measured measure_usage(const std::string& directory);
 
 // Has `add_usage` include the kernel's count of OOM kills, which in a VM is the sandbox's own.
 void report_oom_kills();

@@ -179,6 +179,10 @@ struct Take {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+struct ShowUsage {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
@@ -188,7 +192,7 @@ using ControlRequest =
                  control_request::Tie, control_request::Hold, control_request::Pause,
                  control_request::Announce, control_request::ShowPlaces, control_request::Publish,
                  control_request::ShowPorts, control_request::Attach, control_request::Connect,
-                 control_request::Take>;
+                 control_request::Take, control_request::ShowUsage>;
 
 namespace reply {
 
@@ -230,10 +234,17 @@ struct Status {
   std::vector<LiveCommand> commands;
   std::vector<WaitingRequest> requests;
   std::vector<std::string> added_rules;
-  message::Measured usage;
+  message::Measured usage;  // only the fields that every release has
   static auto fields(auto& self) {
-    return std::tie(self.started, self.commands, self.requests, self.added_rules, self.usage);
+    return std::tie(self.started, self.commands, self.requests, self.added_rules,
+                    self.usage.cpu_microseconds, self.usage.memory_bytes, self.usage.processes);
   }
+};
+
+struct Usage {
+  int64_t started = 0;
+  message::Measured measured;  // the disk is the one that holds the home
+  static auto fields(auto& self) { return std::tie(self.started, self.measured); }
 };
 
 // Includes the rules that were added since the start.
@@ -282,7 +293,7 @@ struct Ending {
 
 using Reply =
     std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending, Incident,
-                 reply::WholePolicy, reply::LiveView, reply::Places, reply::Ports>;
+                 reply::WholePolicy, reply::LiveView, reply::Places, reply::Ports, reply::Usage>;
 
 inline message::Control as_message(const ControlRequest& control_request) {
   return {encoded(control_request)};

@@ -12,7 +12,6 @@
 //                               input asks for another `ready`, after all the events up to then
 //   home                        prints a FileInfo with the user's home as its `path`, or with PATH
 //                               if that is no directory
-//   space                       prints a FileSpace
 //   remove                      prints nothing
 //
 // Each record and chunk is encoded as a string.
@@ -66,12 +65,6 @@ struct FileEvent {
   std::string path;  // relative to the watched directory
   FileInfo entry;    // its mode is 0 without `entries`, or if the file is gone
   static auto fields(auto& self) { return std::tie(self.kind, self.path, self.entry); }
-};
-
-struct FileSpace {
-  uint64_t used = 0;
-  uint64_t total = 0;
-  static auto fields(auto& self) { return std::tie(self.used, self.total); }
 };
 
 }  // namespace cordon::protocol

@@ -293,7 +293,8 @@ struct Shutdown {
 
 struct Measure {
   static constexpr uint8_t kTag = 16;
-  static auto fields(auto& /*self*/) { return std::tie(); }
+  std::string directory;  // if not empty, the file system that holds it is measured too
+  static auto fields(auto& self) { return std::tie(self.directory); }
 };
 
 struct Measured {
@@ -301,8 +302,12 @@ struct Measured {
   uint64_t cpu_microseconds = 0;  // including processes that have exited
   uint64_t memory_bytes = 0;
   uint32_t processes = 0;
+  uint64_t cached_bytes = 0;  // the part of `memory_bytes` that is pages of files
+  uint64_t disk_used = 0;
+  uint64_t disk_total = 0;
   static auto fields(auto& self) {
-    return std::tie(self.cpu_microseconds, self.memory_bytes, self.processes);
+    return std::tie(self.cpu_microseconds, self.memory_bytes, self.processes, self.cached_bytes,
+                    self.disk_used, self.disk_total);
   }
 };
 

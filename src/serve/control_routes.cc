@@ -1,15 +1,12 @@
 // E2B's control plane: /sandboxes and /snapshots.
-#include <unistd.h>
-
 #include <algorithm>
-#include <thread>
 
 #include "base/text.h"
 #include "base/wall_clock.h"
-#include "client/file_job.h"
 #include "serve/previews.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
+#include "serve/sandbox_metrics.h"
 #include "serve/templates/templates.h"
 
 namespace cordon::serve {
@@ -47,16 +44,6 @@ Json access_to(const Fleet& fleet, const InstanceRecord& record) {
                 {"envdAccessToken", record.token},
                 {"trafficAccessToken", traffic_token_of(record)},
                 {"domain", fleet.settings().preview_domain}};
-}
-
-uint64_t processors_of(const InstanceRecord& record) {
-  return record.started.cpus != 0 ? (record.started.cpus + 999) / 1000
-                                  : std::thread::hardware_concurrency();
-}
-
-uint64_t memory_of(const InstanceRecord& record) {
-  return record.started.memory != 0 ? record.started.memory
-                                    : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
 std::string state_of(const InstanceRecord& record) {
@@ -98,8 +85,9 @@ Json describe_snapshot(const InstanceRecord& record) {
 
 void create(Exchange& exchange, Fleet& fleet, Templates& templates, const Caller& caller) {
   const Json body = exchange.read_json();
+  // `mcp` asks nothing of the server: the SDK runs the template's mcp-gateway as a command.
   check_only(body, {"templateID", "timeout", "metadata", "envVars", "allow_internet_access",
-                    "network", "autoPause", "autoPauseMemory", "autoResume", "secure"});
+                    "network", "autoPause", "autoPauseMemory", "autoResume", "secure", "mcp"});
   check_only(body["network"], {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost"});
   InstanceRecord record{
       .auto_resumes = body["autoResume"].flag("enabled"),
@@ -183,37 +171,6 @@ void list_snapshots(Exchange& exchange, Instances all) {
   send_page(exchange, std::move(all), matches, describe_snapshot);
 }
 
-// Each call measures once; no history is kept.
-Json measure(Exchange& exchange, Fleet& fleet, Instance& instance) {
-  constexpr std::chrono::microseconds kSpan(100'000);
-  const auto record = instance.record();
-  const int64_t now = wall_clock_now() / 1'000'000'000;
-  if (record->state != State::running ||
-      parse_number<int64_t>(exchange.parameter("start")).value_or(now) > now + 1 ||
-      parse_number<int64_t>(exchange.parameter("end")).value_or(now) < now - 1)
-    return Json::List();
-  const std::unique_ptr<client::LiveSandbox> live = fleet.reach(instance);
-  const uint64_t before = live->status(true).usage.cpu_microseconds;
-  const Clock::time_point start = Clock::now();
-  std::this_thread::sleep_for(kSpan);
-  const message::Measured usage = live->status(true).usage;
-  const double share =
-      static_cast<double>(usage.cpu_microseconds - std::min(before, usage.cpu_microseconds)) /
-      std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-  const auto space =
-      client::FileJob(fleet.reach(instance), {"space", record->started.home}, exchange.tick())
-          .take<protocol::FileSpace>();
-  return Json::List{
-      Fields{{"timestamp", format_time(wall_clock_now())},
-             {"timestampUnix", now},
-             {"cpuCount", processors_of(*record)},
-             {"cpuUsedPct", 100 * share / static_cast<double>(processors_of(*record))},
-             {"memUsed", usage.memory_bytes},
-             {"memTotal", memory_of(*record)},
-             {"diskUsed", space.used},
-             {"diskTotal", space.total}}};
-}
-
 Json fork(const Json& body, Fleet& fleet, Instance& instance) {
   Json::List all;
   const Fleet::Seconds timeout = timeout_in(body);
@@ -239,7 +196,7 @@ bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller
   if (action == "GET ") {
     exchange.reply(200, describe(fleet, *instance->record()));
   } else if (action == "GET metrics") {
-    exchange.reply(200, measure(exchange, fleet, *instance));
+    send_metrics(exchange, fleet, *instance);
   } else if (action == "POST connect" || action == "POST resume") {
     fleet.resume(*instance, timeout_in(body), body.flag("memory", true));
     exchange.reply(200, access_to(fleet, *instance->record()));
@@ -250,6 +207,9 @@ bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller
                    describe_snapshot(*fleet.snapshot(*instance, body.text("name", ""))->record()));
   } else if (action == "POST timeout") {
     fleet.set_timeout(*instance, std::chrono::seconds(body.number("timeout", 0, kMaxSeconds)));
+  } else if (action == "POST refreshes") {
+    if (instance->record()->state != State::running) refuse(409, "the sandbox {} is paused", id);
+    fleet.resume(*instance, std::chrono::seconds(body.number("duration", 0, 3600, 15)), true);
   } else if (action == "POST pause") {
     if (!fleet.pause(*instance, body.flag("memory", true))) refuse(409, "{} is paused already", id);
   } else if (action == "PUT network") {
@@ -269,6 +229,10 @@ bool route_control(Exchange& exchange, Fleet& fleet, Templates& templates, const
   std::vector<std::string_view> parts = split(exchange.path(), '/');
   if (!parts.empty() && parts.front() == "v2") parts.erase(parts.begin());
   const bool is_sandboxes = !parts.empty() && parts.front() == "sandboxes";
+  if (exchange.is("GET", "/sandboxes/metrics")) {
+    send_latest_metrics(exchange, fleet, caller);
+    return true;
+  }
   if (is_sandboxes && (parts.size() == 2 || parts.size() == 3)) {
     return route_sandbox_action(
         exchange, fleet, caller, std::string(parts[1]),

@@ -458,7 +458,29 @@ void Fleet::expire(Instance& instance) {
   }
 }
 
+std::optional<UsageHistory::Sample> Fleet::measure(Instance& instance) const {
+  const auto record = instance.record();
+  if (record->state != State::running) return std::nullopt;
+  const std::optional<reply::Usage> report = current_usage(fork_server_, *record);
+  if (!report) return std::nullopt;
+  return instance.history().sample_of(*report, wall_clock_now());
+}
+
+void Fleet::sample_if_due() {
+  if (Clock::now() < next_sampling_ ||
+      (sampling_.valid() &&
+       sampling_.wait_for(std::chrono::seconds(0)) != std::future_status::ready))
+    return;
+  next_sampling_ = Clock::now() + UsageHistory::kInterval;
+  sampling_ = std::async(std::launch::async, [this] {
+    for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
+      if (const auto sample = measure(*instance)) instance->history().add(*sample);
+    }
+  });
+}
+
 void Fleet::sweep() {
+  sample_if_due();
   std::erase_if(expiring_, [](const auto& entry) {
     return entry.second.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });

@@ -11,6 +11,7 @@
 #include "serve/instance_record.h"
 #include "serve/kernels.h"
 #include "serve/keys.h"
+#include "serve/usage_history.h"
 #include "serve/watchers.h"
 
 namespace cordon::serve {
@@ -27,6 +28,7 @@ class Instance {
   Broadcasts& commands() { return commands_; }
   Kernels& kernels() { return kernels_; }
   Watchers& watchers() { return watchers_; }
+  UsageHistory& history() { return history_; }
 
  private:
   friend class Fleet;
@@ -41,6 +43,7 @@ class Instance {
   Broadcasts commands_;
   Kernels kernels_;
   Watchers watchers_;
+  UsageHistory history_;
 };
 
 using Instances = std::vector<std::shared_ptr<Instance>>;
@@ -95,7 +98,10 @@ class Fleet {
 
   // Throws 502 unless the sandbox is running or resumes automatically.
   std::unique_ptr<client::LiveSandbox> reach(Instance& instance);
-  // Expires the sandboxes that have timed out or died. Call it often, from one thread.
+  // Returns nothing if the sandbox is not running, or does not answer soon. Never resumes it.
+  std::optional<UsageHistory::Sample> measure(Instance& instance) const;
+  // Expires the sandboxes that have timed out or died, and adds to the others' usage history. Call
+  // it often, from one thread.
   void sweep();
   // Pauses every sandbox without its processes. A remote one's files are fetched.
   void stop_all();
@@ -135,6 +141,7 @@ class Fleet {
   void change_state(Instance& instance, InstanceRecord::State state);
   void note_failure(Instance& instance);
   void expire(Instance& instance);
+  void sample_if_due();
   void store(Instance& instance, InstanceRecord record);
 
   const protocol::ServiceSettings& settings_;
@@ -148,6 +155,8 @@ class Fleet {
   std::map<std::string, Tally> tallies_;  // by owner
   std::map<std::string, Entry> instances_;
   std::map<std::string, std::future<void>> expiring_;
+  Clock::time_point next_sampling_ = Clock::now() + UsageHistory::kInterval;
+  std::future<void> sampling_;
 };
 
 }  // namespace cordon::serve

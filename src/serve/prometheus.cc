@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "base/wall_clock.h"
-#include "sys/debug_log.h"
 
 namespace cordon::serve {
 namespace {
@@ -30,21 +29,6 @@ std::string_view route_label(Exchange& exchange) {
     if (top == known) return known;
   }
   return "other";
-}
-
-// A sandbox that does not answer soon is left out, so that it cannot stall a scrape.
-std::optional<message::Measured> current_usage(const client::ForkServer& fork_server,
-                                               const InstanceRecord& record) {
-  try {
-    const std::optional<state::SandboxDirectory> directory = fork_server.directory(record.id);
-    const auto live =
-        directory ? client::LiveSandbox::reach(*directory, {std::chrono::seconds(2)}) : nullptr;
-    if (live && live->supervisor() == record.started.run.supervisor)
-      return live->status(true).usage;
-  } catch (const Error& error) {
-    debug("cannot measure {}: {}", record.id, error.what());
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -139,8 +123,8 @@ void Prometheus::add_usage(const Instances& instances, Page& page) const {
   std::atomic<size_t> next = 0;
   const auto measure_rest = [&] {
     for (size_t index = next++; index < instances.size(); index = next++) {
-      const auto record = instances[index]->record();
-      if (record->has_processes()) usages[index] = current_usage(fork_server_, *record);
+      if (const auto report = current_usage(fork_server_, *instances[index]->record()))
+        usages[index] = report->measured;
     }
   };
   std::vector<std::jthread> threads;

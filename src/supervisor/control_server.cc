@@ -196,8 +196,12 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
     fail("the sandbox waits in a server's pool");
   const Overloaded handlers{
       [&](const control_request::Inspect& inspect) {
-        client.wants_usage = inspect.with_usage;
-        inspect.with_usage ? guest_.send(message::Measure()) : answer(status({}));
+        client.wants_status = true;
+        inspect.with_usage ? measure(client) : answer(status({}));
+      },
+      [&](control_request::ShowUsage /*request*/) {
+        client.wants_status = false;
+        measure(client);
       },
       [&](const control_request::Stop& stop) {
         const std::chrono::milliseconds grace(stop.grace_milliseconds);
@@ -277,12 +281,23 @@ reply::Status ControlServer::status(message::Measured usage) const {
   return {started_, commands_.list(), network_.requests(), network_.added_rules(), usage};
 }
 
+void ControlServer::measure(ControlClient& client) {
+  client.awaited_measurement = ++measurements_asked_;
+  guest_.send(message::Measure{places_.home});
+}
+
+// The guest answers in order. An answer to an earlier request must not go to a later client, which
+// may rely on the guest having handled all that it sent before.
 void ControlServer::deliver(const message::Measured& usage) {
+  ++measurements_answered_;
   for (ControlClient& client : clients_) {
-    if (!std::exchange(client.wants_usage, false)) continue;
+    if (client.awaited_measurement == 0 || client.awaited_measurement > measurements_answered_)
+      continue;
+    client.awaited_measurement = 0;
     // A client takes this answer as the sign that its pause has begun.
     if (freeze_ && client.has_paused) freeze_(true);
-    client.channel->send(protocol::as_message(protocol::Reply(status(usage))));
+    client.channel->send(protocol::as_message(client.wants_status ? protocol::Reply(status(usage))
+                                                                  : reply::Usage{started_, usage}));
   }
 }
 

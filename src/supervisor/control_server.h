@@ -65,7 +65,8 @@ class ControlServer {
     bool has_spawned = false;
     bool is_viewer = false;  // its command is the shared terminal
     bool is_tied = false;
-    bool wants_usage = false;
+    uint64_t awaited_measurement = 0;  // its number; 0 for none
+    bool wants_status = false;         // the usage goes out in a Status
     bool is_holder = false;
     bool has_paused = false;
     Incidents sent_incidents;
@@ -83,6 +84,7 @@ class ControlServer {
   static void refuse_command(ControlClient& client, const std::string& reason);
   void attach(ControlClient& client, const control_request::Attach& request);
   void perform(ControlClient& client, const protocol::ControlRequest& request);
+  void measure(ControlClient& client);
   [[nodiscard]] reply::Status status(message::Measured usage) const;
 
   FdRef directory_;
@@ -100,6 +102,8 @@ class ControlServer {
   bool has_attached_ = false;
   Fd listener_;
   int64_t started_;
+  uint64_t measurements_asked_ = 0;
+  uint64_t measurements_answered_ = 0;
   bool is_out_of_descriptors_ = false;
   std::list<ControlClient> clients_;
   std::optional<std::chrono::milliseconds> stop_;

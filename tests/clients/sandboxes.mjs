@@ -93,11 +93,18 @@ test("fork and snapshots copy the files, and leave the source running", async ()
 test("getMetrics", async () => {
   const sandbox = await Sandbox.create();
   await sandbox.commands.run("timeout 60 sh -c 'while :; do :; done'", { background: true });
-  await until(async () => (await sandbox.getMetrics())[0].cpuUsedPct > 0);
-  const [now] = await Sandbox.getMetrics(sandbox.sandboxId);
+  await until(async () => (await sandbox.getMetrics()).at(-1).cpuUsedPct > 0);
+  const now = (await Sandbox.getMetrics(sandbox.sandboxId)).at(-1);
   assert.ok(now.memUsed > 0 && now.memUsed < now.memTotal && now.diskUsed < now.diskTotal);
   assert.deepEqual(await sandbox.getMetrics({ end: new Date(Date.now() - 60e3) }), []);
   await sandbox.kill();
+});
+
+test("the option mcp needs a gateway in the template, and leaves no sandbox without one", async () => {
+  const options = { mcp: { github: {} }, metadata: { for: "mcp" } };
+  await assert.rejects(Sandbox.create(options), /'mcp-gateway'/);
+  await assert.rejects(Sandbox.create("base", options), /Failed to start MCP gateway|root/);
+  assert.deepEqual(await everything(Sandbox.list({ query: { metadata: options.metadata } })), []);
 });
 
 test("a template is one that the server offers", async () => {
@@ -111,7 +118,6 @@ test("what is not supported says so", async () => {
   const rules = { "api.test": [{ transform: { headers: { a: "b" } } }] };
   for (const call of [
     () => Sandbox.create({ volumeMounts: { "/data": "volume" } }),
-    () => Sandbox.create({ mcp: { github: {} } }),
     () => Sandbox.create({ iam: { tokens: { a: { audience: "b", tokenType: "c" } } } }),
     () => Sandbox.create({ network: { rules } }),
     () => Sandbox.create({ network: { egressProxy: { address: "127.0.0.1:1" } } }),

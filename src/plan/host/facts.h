@@ -156,6 +156,7 @@ struct Facts {
   bool listener_is_taken = false;
   int landlock_abi = 0;
   uint64_t memory_bytes = 0;
+  std::string boot_id;  // 32 random hex digits for a served sandbox, and else empty
   // Why the sandbox can have no overlay at all, and why the host's directory can be no layer of
   // one.
   std::optional<std::string> overlay_obstacle;
