@@ -14,10 +14,11 @@ install(FILES packaging/completions/cordon.bash DESTINATION share/bash-completio
 install(FILES packaging/completions/cordon.fish DESTINATION share/fish/vendor_completions.d)
 install(FILES docs/cordon.schema.json packaging/kubernetes.yaml DESTINATION share/cordon)
 install(DIRECTORY profiles packaging/interpreter DESTINATION share/cordon)
+install(FILES packaging/server/Dockerfile packaging/server/kubernetes.yaml DESTINATION share/cordon/server)
 install(DIRECTORY docs examples DESTINATION share/doc/cordon)
 install(FILES README.md LICENSE NOTICE SECURITY.md DESTINATION share/doc/cordon)
 
-# These two depend on the prefix, which `cmake --install` and the packages choose late.
+# These three depend on the prefix, which `cmake --install` and the packages choose late.
 install(CODE "set(source \"${PROJECT_SOURCE_DIR}/packaging\")")
 install(CODE [[
   # Debian's zsh looks in a directory of its own for what packages bring.
@@ -35,10 +36,13 @@ install(CODE [[
     set(prefix /usr/local)
   endif()
   get_filename_component(prefix "${prefix}" ABSOLUTE)
-  set(profile "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/cordon/apparmor")
-  get_filename_component(profile "${profile}" ABSOLUTE)
-  configure_file(${source}/apparmor.in "${profile}" @ONLY NO_SOURCE_PERMISSIONS)
-  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/share/cordon/apparmor")
+  macro(install_configured from to)
+    get_filename_component(target "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${to}" ABSOLUTE)
+    configure_file("${source}/${from}" "${target}" @ONLY NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/${to}")
+  endmacro()
+  install_configured(apparmor.in share/cordon/apparmor)
+  install_configured(server/cordon-serve.service.in share/systemd/user/cordon-serve.service)
 ]])
 
 # The texts that go with NOTICE. Each line there ends with the Debian package that has it, without

@@ -89,7 +89,7 @@ EOF
 
 start_control_plane() {
   openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -keyout tls.key \
-    -addext "subjectAltName=IP:127.0.0.1,IP:$node" -out $shared/tls.crt 2>/dev/null
+    -addext "subjectAltName=IP:127.0.0.1,IP:$node,DNS:kubernetes.default.svc" -out $shared/tls.crt 2>/dev/null
   write_kubeconfig admin system:masters
   write_kubeconfig tester cordon-users
   serve etcd --data-dir etcd --unsafe-no-fsync
@@ -100,13 +100,17 @@ start_control_plane() {
     --service-cluster-ip-range 10.96.0.0/24 --kubelet-client-certificate $shared/tls.crt \
     --kubelet-client-key tls.key --kubelet-preferred-address-types InternalIP
   serve socat "UNIX-LISTEN:$shared/api.sock,fork,backlog=256" TCP:127.0.0.1:6443,nodelay
+  # For a client in a Pod, at the address of that Pod's gateway.
+  serve socat TCP-LISTEN:443,fork,nodelay TCP:127.0.0.1:6443,nodelay
 }
 
 start_node() {
   await kubectl get --raw /readyz
   serve kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
   serve kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
-    --controllers serviceaccount,resourcequota,nodelifecycle,podgc --flex-volume-plugin-dir volumes
+    --controllers serviceaccount,resourcequota,nodelifecycle,podgc,deployment,replicaset \
+    --controllers persistentvolume-binder,root-ca-cert-publisher --root-ca-file $shared/tls.crt \
+    --flex-volume-plugin-dir volumes
   cat >kubelet.yaml <<EOF
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

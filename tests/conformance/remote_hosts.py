@@ -95,13 +95,14 @@ def image_archive(name, layer, **settings):
     )
 
 
-def tools_layer():
+def tools_layer(*more):
     """All but /usr."""
     links = [link(name, f"usr/{name}") for name in ("bin", "sbin", "lib", "lib64")]
     output = io.BytesIO()
     with tarfile.open(fileobj=output, mode="w") as archive:
-        for info, _ in [directory("usr"), *links]:
-            archive.addfile(info)
+        entries = {each[0].name: each for each in [directory("usr"), *links, *more]}
+        for info, content in entries.values():
+            archive.addfile(info, content and io.BytesIO(content))
         for pattern in SETTINGS.split():
             for path in Path("/etc").glob(pattern):
                 archive.add(path)

@@ -55,6 +55,8 @@ def test_an_installation_works_at_any_prefix(user):
     call("cmake", "--install", BUILD, "--prefix", prefix)
     check_prefix(user, prefix)
     assert f'"{prefix}/bin/cordon"' in (prefix / "share/cordon/apparmor").read_text()
+    unit = (prefix / "share/systemd/user/cordon-serve.service").read_text()
+    assert f'ExecStart="{prefix}/bin/cordon" serve' in unit
 
 
 @pytest.mark.slow

@@ -85,7 +85,8 @@ def test_metrics_have_cpu_memory_and_latency(user):
     with serve(user) as server:
         sandbox = server.create()
         label = f'{{sandbox="{sandbox["sandboxID"]}"}}'
-        work = "import time\nheld = b'x' * (64 << 20)\nwhile time.process_time() < 0.2: pass\ntime.sleep(600)"
+        work = "import time\nheld = b'x' * (64 << 20)\n"
+        work += "while time.process_time() < 0.2: pass\ntime.sleep(600)"
         command = server.start(sandbox, f'python3 -c "{work}"')
         wait_until(lambda: metrics(server)[f"cordon_sandbox_cpu_seconds_total{label}"] >= 0.19)
         wait_until(lambda: metrics(server)[f"cordon_sandbox_memory_bytes{label}"] >= 64 << 20)

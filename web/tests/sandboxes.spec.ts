@@ -1,6 +1,6 @@
 // The overview, the connection's states, the timeline, two attempts and the policy.
 import { once } from "node:events";
-import { hook } from "./box";
+import { hook, world } from "./box";
 import { expect, test, Ui } from "./fixtures";
 
 test("the overview is live, with those that need the user first", async ({ box, ui, page }) => {
@@ -139,4 +139,24 @@ test("the policy is in plain words, and verify runs", async ({ box, ui, page }) 
   await ui.shoot("verify");
   await verification.getByText(/^\d+ held$/).click();
   await expect(verification.getByText("files.hidden", { exact: true })).toBeVisible();
+});
+
+test("a served sandbox shows its key and its metadata, and is found by them", async ({ box, ui, page }) => {
+  const serve = [world.program, "serve", "--keys", `${box.home}/keys/keys.toml`];
+  const key = (await box.call([...serve, "--add-key", "ada"])).trim();
+  const [greeting] = (await once(box.start([...serve, "--listen", "127.0.0.1:0"]).stdout, "data")) as [
+    Buffer,
+  ];
+  const url = /E2B_API_URL=(\S+)/.exec(greeting.toString())?.[1] ?? "";
+  await box.create("other");
+  await ui.open();
+  const body = JSON.stringify({ metadata: { task: "<b>t-17</b>" } });
+  const reply = await fetch(`${url}/sandboxes`, { method: "POST", headers: { "X-API-KEY": key }, body });
+  expect(reply.status).toBe(201);
+
+  const rows = page.locator("li.sandbox-row");
+  await expect(rows).toHaveCount(2);
+  await expect(rows.getByTitle("Owner")).toHaveText("ada");
+  await page.getByLabel("Filter sandboxes").fill("t-17");
+  await expect(rows).toHaveText([/task=<b>t-17<\/b>/]);
 });

@@ -68,13 +68,21 @@ export const metadataText = (metadata: Sandbox["metadata"]) =>
     .join(", ");
 
 /** A sandbox's project, branch, agent, published ports, and what a server knows of its client. */
-export const Setting = ({ sandbox: { workspace, branch, agent, published, owner, metadata } }: { sandbox: Sandbox }) => (
+export const Setting = ({
+  sandbox: { workspace, branch, agent, published, owner, metadata },
+}: {
+  sandbox: Sandbox;
+}) => (
   <>
     <Fact icon="folder" text={baseName(workspace)} title={workspace} />
     <Fact icon="branch" text={branch} title="Branch" />
     <Fact icon="terminal" text={agent} title="Agent" />
     <Ports ports={published} />
     <Fact icon="key" text={owner} title="Owner" />
-    <Fact icon="tag" text={metadataText(metadata).slice(0, 120)} title={`The client's metadata: ${metadataText(metadata).slice(0, 1000)}`} />
+    <Fact
+      icon="tag"
+      text={metadataText(metadata).slice(0, 120)}
+      title={`The client's metadata: ${metadataText(metadata).slice(0, 1000)}`}
+    />
   </>
 );
