@@ -45,4 +45,17 @@ std::vector<Mount> kernel_mounts(const Traits& traits, bool allows_nesting) {
   return mounts;
 }
 
+std::vector<Mount> boot_id_mounts(const Traits& traits, std::string random_digits) {
+  if (random_digits.empty() || traits.view != FileView::mounts || traits.shares_host ||
+      traits.has_other_kernel() || traits.is_remote())
+    return {};
+  for (const size_t dash : {8, 13, 18, 23}) random_digits.insert(dash, "-");
+  return {{.kind = Kind::file,
+           .target = "/proc/sys/kernel/random/boot_id",
+           .source = random_digits + "\n",
+           .reason = "new at each start",
+           .is_directory = false,
+           .optional = true}};
+}
+
 }  // namespace cordon::plan

@@ -43,6 +43,7 @@ class ViewBuilder : MountTree {
     if (facts_.received_mounts) return build_on_remote(*facts_.received_mounts);
     if (policy_.step_mounts) return build_for_step(*policy_.step_mounts);
     if (!plan_.backend.traits.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
+    add_all(boot_id_mounts(plan_.backend.traits, facts_.boot_id));
     add_gpus();
     add_home(policy_, facts_, *this);
     if (!facts_.image) add_sudo(policy_, facts_, *this);

@@ -139,3 +139,16 @@ def test_started_after_is_compared_as_a_time(server):
         assert listed((local + timedelta(milliseconds=1)).isoformat()) == 0
     assert (listed("0001-01-01T00:00:00Z"), listed("9999-12-31T23:59:59Z")) == (1, 0)
     assert listed("yesterday") == listed("2027-01-02T03:04:05") == 400
+
+
+def test_each_start_has_a_boot_id_of_its_own(server):
+    path = "/proc/sys/kernel/random/boot_id"
+    sandbox = server.create()
+    with open(path, "rb") as hosts:
+        seen = [hosts.read()]
+    for keeps_memory in (True, False, True):
+        seen.append(server.ask("GET", f"/files?path={path}", None, sandbox)[1])
+        server.ask("POST", f"/sandboxes/{sandbox['sandboxID']}/pause", {"memory": keeps_memory})
+        server.ask("POST", f"/sandboxes/{sandbox['sandboxID']}/connect", {})
+    assert [seen.index(each) for each in seen] == [0, 1, 1, 3]
+    assert {len(each) for each in seen} == {37}

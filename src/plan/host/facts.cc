@@ -232,6 +232,7 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   facts.has_separate_cache = has_separate_cache(facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
+  if (policy.is_served) facts.boot_id = random_hex(16);
 
   const auto mounts = read_mount_table();
   for (const MountedFilesystem& each : mounts) facts.mount_points.push_back(each.point);
