@@ -660,3 +660,18 @@ def test_cp_never_reads_or_writes_the_image_in_place_of_a_volume(user):
     user.create("--name", "two", DEV)
     user.cordon("cp", "two:/srv", "out").ok()
     assert (user.read("out/data/first"), user.read("out/a.txt")) == ("new\n", "one\n")
+
+
+def test_an_image_is_not_reused_once_a_features_file_or_the_contexts_parent_is_hidden(user):
+    import_base(user)
+    user.write("private/app/plan", DECOY)
+    user.write(".devcontainer/Dockerfile", "FROM base\nCOPY plan /\n")
+    user.write(".devcontainer/own/devcontainer-feature.json", '{"id": "own"}')
+    user.write(".devcontainer/own/install.sh", "#!/bin/sh\ncp licence / || true\n")
+    user.write(".devcontainer/own/licence", DECOY)
+    build = {"dockerfile": "Dockerfile", "context": "../private/app"}
+    describe(user, build=build, features={"./own": {}})
+    look = ("cat /plan /licence", "--rm", DEV)
+    assert user.run(*look).ok() == DECOY * 2
+    user.run(*look, "--hide", "private").refused("the policy hides", "holds the context")
+    assert user.run(*look, "--hide", "licence").out == DECOY

@@ -174,17 +174,22 @@ class DevcontainerLayer {
     const auto add_all = [&](const std::map<std::string, std::string>& values) {
       for (const auto& [name, value] : values) recipe.insert(recipe.end(), {name, value});
     };
+    const auto add_hidden = [&](const std::string& directory) {
+      for (const auto& [path, kind] : hidden_.paths) {
+        if (is_within(path, directory) || is_within(directory, path)) recipe.push_back(path);
+      }
+    };
     if (const std::optional<policy::ContainerBuild>& build = result_.build) {
       recipe.insert(recipe.end(), {build->context, build->target, build->text});
       add_all(build->arguments);
-      for (const auto& [path, kind] : hidden_.paths) {
-        if (is_within(path, build->context)) recipe.push_back(path);
-      }
+      add_hidden(build->context);
     }
     for (const policy::Feature& feature : result_.features) {
       recipe.insert(recipe.end(),
                     {feature.id, result_.settings.container_user, result_.settings.remote_user});
       add_all(feature.options);
+      if (feature.id.starts_with('.'))
+        add_hidden(resolve_path(join(parent_of(project_.path), feature.id)).path);
     }
     recipe.insert(recipe.end(), result_.feature_order.begin(), result_.feature_order.end());
     recipe.insert(recipe.end(), project_.feature_texts.begin(), project_.feature_texts.end());
