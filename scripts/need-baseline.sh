@@ -17,6 +17,7 @@ draft=build/baselines/$commit-draft
 rm -rf "$draft"
 mkdir -p "$draft/programs"
 git archive "$commit" | tar -x -C "$draft"
+"$draft/scripts/need-packages.sh" build
 cmake -S "$draft" -B "$draft/build" -G Ninja -DCORDON_TESTS=OFF >/dev/null
 ninja -C "$draft/build" cordon
 mv "$draft"/build/{bin,libexec} "$draft/programs"

@@ -320,6 +320,11 @@ void LiveSandbox::take() {
   await<reply::Done>();
 }
 
+void LiveSandbox::retire(bool keeps_spares) {
+  send_request(control_request::Retire{keeps_spares});
+  await_end();
+}
+
 void LiveSandbox::stop(std::chrono::milliseconds grace) {
   debug("asking {} to stop within {} ms", name_, grace.count());
   send_request(control_request::Stop{static_cast<uint64_t>(grace.count())});

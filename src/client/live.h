@@ -108,6 +108,8 @@ class LiveSandbox {
   void tie();
   // See control_request::Take.
   void take();
+  // See control_request::Retire. Returns once the supervisor has ended.
+  void retire(bool keeps_spares);
   // `stop` does not wait, so that many sandboxes can stop in parallel. After `await_end`, the
   // supervisor has released the sandbox's lock.
   void stop(std::chrono::milliseconds grace);

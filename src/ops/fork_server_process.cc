@@ -12,6 +12,7 @@
 #include "ops/key_policies.h"
 #include "ops/path_filter.h"
 #include "ops/sandbox.h"
+#include "ops/served_patch.h"
 #include "ops/template_requests.h"
 #include "plan/why.h"
 #include "policy/units.h"
@@ -139,6 +140,7 @@ class RequestHandler {
     if (!fork_request.name.empty()) runtime::continue_on_kept_image(request, {.is_restart = true});
     const std::optional<uint64_t> disk = request.policy.limits.disk;
     deduct_used_limits(fork_request, request);
+    request.is_pooled = fork_request.is_pooled;
     request.on_live = [&](const plan::Plan& plan) {
       answer(describe(plan, fork_request.stored, disk));
     };
@@ -181,8 +183,18 @@ class RequestHandler {
   }
 
   void perform(const fork_request::Fork& fork_request) {
-    open(fork_request.name)->fork(policy::SandboxName(fork_request.copy));
+    const std::vector<policy::SandboxName> names(fork_request.copies.begin(),
+                                                 fork_request.copies.end());
+    open(fork_request.name)->fork_sharing(names, fork_request.is_snapshot);
     answer(true);
+  }
+
+  void perform(const fork_request::Patch& fork_request) {
+    const runtime::RunRequest request = request_for(fork_request.policy, fork_request.name);
+    const std::unique_ptr<Sandbox> earlier =
+        fork_request.since.empty() ? nullptr : open(fork_request.since);
+    answer(write_served_patch(*open(fork_request.name), earlier.get(),
+                              runtime::explain_sandbox(request), fork_request.max_bytes));
   }
 
   void perform(const fork_request::Show& fork_request) {

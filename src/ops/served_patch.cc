@@ -1,7 +1,5 @@
 #include "ops/served_patch.h"
 
-#include <unistd.h>
-
 #include "base/text.h"
 
 namespace cordon::ops {
@@ -16,7 +14,7 @@ bool is_for_patch(const workspace::Change& change) {
 }  // namespace
 
 // The sandbox is paused while its files are read, and not while a slow client reads the patch.
-Fd write_served_patch(Sandbox& sandbox, Sandbox* earlier, const plan::Plan& plan,
+std::string write_served_patch(Sandbox& sandbox, Sandbox* earlier, const plan::Plan& plan,
                       uint64_t max_bytes) {
   constexpr size_t kBuffer = 64 << 10;
   const std::unique_ptr<client::LiveSandbox> live = sandbox.reach();
@@ -35,18 +33,22 @@ Fd write_served_patch(Sandbox& sandbox, Sandbox* earlier, const plan::Plan& plan
     bytes += change.after.size;
   }
 
-  Fd file = try_open(sandbox.directory().fd(), ".", O_TMPFILE | O_RDWR, 0600);
-  if (!file) file = make_memory_file();
-  workspace::Differ differ = sandbox.differ(changes);
+  std::string name = "patch-" + random_hex(8);
+  const Fd file = open_file(sandbox.directory().fd(), name, O_WRONLY | O_CREAT | O_EXCL, 0600);
   std::string text;
   const auto add = [&](workspace::PatchPart /*part*/, std::string_view line) {
     text += line;
     if (text.size() >= kBuffer) write_all(file, std::exchange(text, {}), "the patch");
   };
-  for (const workspace::Change* change : changes) differ.write_patch(*change, true, add);
-  write_all(file, text, "the patch");
-  check(lseek(file.get(), 0, SEEK_SET), "read the patch");
-  return file;
+  try {
+    workspace::Differ differ = sandbox.differ(changes);
+    for (const workspace::Change* change : changes) differ.write_patch(*change, true, add);
+    write_all(file, text, "the patch");
+  } catch (const Error&) {
+    remove_file(sandbox.directory().fd(), name);
+    throw;
+  }
+  return name;
 }
 
 }  // namespace cordon::ops

@@ -183,6 +183,12 @@ struct ShowUsage {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+// Stops the sandbox at once. Its supervisor then removes it, unless it holds work or is remote.
+struct Retire {
+  bool keeps_spares = false;  // its unchanged trees may serve a later sandbox
+  static auto fields(auto& self) { return std::tie(self.keeps_spares); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
@@ -192,7 +198,7 @@ using ControlRequest =
                  control_request::Tie, control_request::Hold, control_request::Pause,
                  control_request::Announce, control_request::ShowPlaces, control_request::Publish,
                  control_request::ShowPorts, control_request::Attach, control_request::Connect,
-                 control_request::Take, control_request::ShowUsage>;
+                 control_request::Take, control_request::ShowUsage, control_request::Retire>;
 
 namespace reply {
 

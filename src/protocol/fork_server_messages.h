@@ -79,8 +79,10 @@ struct Start {
   uint64_t milliseconds = 0;  // how much of the --timeout earlier runs have used
   uint64_t stored = 0;        // Started::stored from the first start
   BuiltTemplate built;
+  bool is_pooled = false;  // it waits for control_request::Take
   static auto fields(auto& self) {
-    return std::tie(self.policy, self.name, self.milliseconds, self.stored, self.built);
+    return std::tie(self.policy, self.name, self.milliseconds, self.stored, self.built,
+                    self.is_pooled);
   }
 };
 
@@ -110,11 +112,25 @@ struct End {
   static auto fields(auto& self) { return std::tie(self.run, self.removes); }
 };
 
+// After a failure, some of the copies may exist.
 struct Fork {
   using Answer = bool;
   std::string name;
-  std::string copy;
-  static auto fields(auto& self) { return std::tie(self.name, self.copy); }
+  std::vector<std::string> copies;
+  bool is_snapshot = false;
+  static auto fields(auto& self) { return std::tie(self.name, self.copies, self.is_snapshot); }
+};
+
+struct Patch {
+  // A file in the sandbox's directory, for the caller to remove. Empty if there is too much.
+  using Answer = std::string;
+  std::string policy;  // what it hides is left out
+  std::string name;
+  std::string since;       // another sandbox; if empty, the host's files
+  uint64_t max_bytes = 0;  // of the changed files
+  static auto fields(auto& self) {
+    return std::tie(self.policy, self.name, self.since, self.max_bytes);
+  }
 };
 
 struct Show {
@@ -141,7 +157,7 @@ using ForkRequest =
     std::variant<fork_request::Start, fork_request::Checkpoint, fork_request::Rollback,
                  fork_request::End, fork_request::Fork, fork_request::Show, fork_request::Why,
                  fork_request::Resources, fork_request::BuildTemplate,
-                 fork_request::RemoveTemplateImages, fork_request::Restrict>;
+                 fork_request::RemoveTemplateImages, fork_request::Restrict, fork_request::Patch>;
 
 // The fork server's reply: an error message, or else an encoded answer.
 struct ForkServerReply {

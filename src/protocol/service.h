@@ -40,6 +40,7 @@ struct ServiceSettings {
   uint64_t max_upload = uint64_t{4} << 30;
   uint64_t max_builds = 4;  // these two are for each key
   uint64_t max_templates = 1000;
+  uint64_t pool_size = 0;
   std::string greeting;  // printed on standard output once the server is ready
   bool is_quiet = false;
   bool pauses_at_exit = false;
@@ -48,8 +49,8 @@ struct ServiceSettings {
     return std::tie(self.name, self.state_directory, self.key, self.keys_file, self.certificate,
                     self.private_key, self.hosts, self.preview_domain, self.preview_access,
                     self.policy, self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
-                    self.max_builds, self.max_templates, self.greeting, self.is_quiet,
-                    self.pauses_at_exit);
+                    self.max_builds, self.max_templates, self.pool_size, self.greeting,
+                    self.is_quiet, self.pauses_at_exit);
   }
 };
 

@@ -247,6 +247,7 @@ class Run {
     result_.incidents = supervisor.close_network();
     result_.published = network_.value().published();
     waiting_ = supervisor.take_waiting();
+    if (!plan_->remote) retirement_ = supervisor.retirement();
     if (plan_->supervision.defers_removal) resources_ = guest.resources;
     if (monitor_) result_.transferred = monitor_->transferred();
     guest.end();
@@ -349,6 +350,7 @@ class Run {
       return abandon();
     }
     close_log(staging.status().changes);
+    if (retirement_ && retire(*retirement_)) return;
     const state::SandboxDirectory& directory = selection_.directory();
     const bool would_go = plan_->image &&
                           staging.status().lifetime == state::Lifetime::while_changed &&
@@ -357,6 +359,14 @@ class Run {
     if (would_go && !directory.is_removed())
       notify_(
           fmt::format("the sandbox {} stays, as it has changed its image's files", plan_->name));
+  }
+
+  bool retire(control_request::Retire request) {
+    if (state::holds_work(selection_.directory())) return false;
+    drop_helpers();
+    if (request.keeps_spares) selection_.staging().keep_trees_as_spares();
+    state::retire(selection_.directory());
+    return true;
   }
 
   // Cleans up after a failure. Further errors are only logged, so that the first one is reported;
@@ -401,10 +411,14 @@ class Run {
     log_.reset();
   }
 
-  void release() {
+  void drop_helpers() {
     follower_.reset();
     monitor_.reset();
     resources_.reset();
+  }
+
+  void release() {
+    drop_helpers();
     selection_.release(has_run_ && !is_in_pool_);
   }
 
@@ -426,6 +440,7 @@ class Run {
   std::optional<AutoApplier> auto_applier_;
   std::shared_ptr<confine::Monitor> monitor_;
   confine::BackendResources resources_;
+  std::optional<control_request::Retire> retirement_;
   bool has_run_ = false;
   bool is_in_pool_ = request_.is_pooled;
 };

@@ -173,15 +173,11 @@ void list_snapshots(Exchange& exchange, Instances all) {
 
 Json fork(const Json& body, Fleet& fleet, Instance& instance) {
   Json::List all;
-  const Fleet::Seconds timeout = timeout_in(body);
-  for (int64_t count = body.number("count", 1, 20, 1); count > 0; --count) {
-    try {
-      all.emplace_back(
-          Fields{{"sandbox", access_to(fleet, *fleet.fork(instance, timeout)->record())}});
-    } catch (const Error& error) {
-      all.emplace_back(
-          Fields{{"error", Fields{{"code", status_for(error)}, {"message", error.what()}}}});
-    }
+  const auto count = static_cast<size_t>(body.number("count", 1, 100, 1));
+  for (const Fleet::Forked& each : fleet.fork(instance, count, timeout_in(body))) {
+    all.emplace_back(
+        each.instance ? Fields{{"sandbox", access_to(fleet, *each.instance->record())}}
+                      : Fields{{"error", Fields{{"code", each.status}, {"message", each.error}}}});
   }
   return all;
 }

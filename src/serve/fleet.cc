@@ -11,6 +11,8 @@
 #include "serve/failure_cause.h"
 #include "serve/record_encoding.h"
 #include "serve/templates/start_commands.h"
+#include "sys/debug_log.h"
+#include "sys/parallel.h"
 
 namespace cordon::serve {
 namespace {
@@ -55,6 +57,9 @@ Fleet::Fleet(const protocol::ServiceSettings& settings, const Keys& keys,
       notify_(fmt::format("warning: {} is not served: {}", entry.name, error.what()));
     }
   }
+  if (const InstanceRecord base{.template_name = "base", .owner = kDefaultKeyName};
+      find_template(base))
+    pool_.keep_ready({request_to_start(base), template_of(base).digest});
 }
 
 // A sandbox that runs under another policy or release is stopped, so that it resumes under the
@@ -190,15 +195,24 @@ void Fleet::store(Instance& instance, InstanceRecord record) {
   instance.record_ = std::move(shared);
 }
 
-// The client's own network rules are applied here, before any command can start.
+fork_request::Start Fleet::request_to_start(const InstanceRecord& record) const {
+  return {.policy = template_of(record).policy, .built = record.built};
+}
+
 void Fleet::start(InstanceRecord& record) {
-  const Caller::Template kind = template_of(record);
+  fork_request::Start request = request_to_start(record);
+  request.name = record.id;
+  request.milliseconds = std::max<int64_t>(wall_clock_now() - record.created_at, 0) / kMillisecond;
+  request.stored = record.started.stored;
+  const std::string digest = template_of(record).digest;
+  record.started = fork_server_.ask(request);
+  record.digest = digest;
+  finish_start(record);
+}
+
+// The client's own network rules are applied here, before any command can start.
+void Fleet::finish_start(InstanceRecord& record) {
   const control_request::Narrow narrowing = narrowing_for(record.egress);
-  const auto age =
-      static_cast<uint64_t>(std::max<int64_t>(wall_clock_now() - record.created_at, 0));
-  record.started = fork_server_.ask(fork_request::Start{kind.policy, record.id, age / kMillisecond,
-                                                        record.started.stored, record.built});
-  record.digest = kind.digest;
   record.state = State::running;
   record.failure = "";
   try {
@@ -224,14 +238,7 @@ Fleet::Lock Fleet::lock_for_transition(Instance& instance) {
   return lock;
 }
 
-void Fleet::copy_files(Instance& source, const std::string& id) {
-  const Lock lock = lock_for_transition(source);
-  fork_server_.ask(fork_request::Fork{source.record()->id, id});
-}
-
-// The record is stored first, so that a server that is killed meanwhile still finds the sandbox
-// after a restart.
-std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, Seconds timeout) {
+Fleet::Newcomer Fleet::reserve(InstanceRecord record, const Instance* source, Seconds timeout) {
   const bool is_snapshot = record.state == State::snapshot;
   record.token = random_hex(32);
   record.id = id_for_token(record.token, is_snapshot);
@@ -242,27 +249,87 @@ std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, 
   record.started = {.run = {record.id},
                     .stored = source != nullptr ? source->record()->started.stored : 0};
   narrowing_for(record.egress);
-  Entry entry{std::make_shared<Instance>(), take_slot(owner_of(record))};
-  std::shared_ptr<Instance> instance = entry.instance;
+  Slot slot = take_slot(owner_of(record));
+  return {std::move(record), std::move(slot)};
+}
+
+// Here and below, a record is stored first, so that a server that is killed meanwhile still finds
+// the sandbox after a restart.
+void Fleet::copy_files(Instance& source, std::span<const Newcomer> newcomers) {
+  fork_request::Fork request{.name = source.record()->id,
+                             .is_snapshot = newcomers.front().record.state == State::snapshot};
   try {
-    store(*instance, record);
-    if (source != nullptr) copy_files(*source, record.id);
-    if (!is_snapshot) start(record);
+    for (const Newcomer& each : newcomers) {
+      replace_file(directory_, each.record.id, encode_instance_record(each.record));
+      request.copies.push_back(each.record.id);
+    }
+    const Lock lock = lock_for_transition(source);
+    fork_server_.ask(request);
+  } catch (const Error&) {
+    for (const Newcomer& each : newcomers) withdraw(each.record);
+    throw;
+  }
+}
+
+// Gives `record` the id of a prepared sandbox, if there is one.
+bool Fleet::take_from_pool(InstanceRecord& record) {
+  const Pool::Kind kind{request_to_start(record), template_of(record).digest};
+  while (const std::optional<Pool::Prepared> prepared = pool_.next(kind)) {
+    InstanceRecord taken = record;
+    taken.token = prepared->token;
+    taken.id = prepared->started.run.name;
+    taken.started = prepared->started;
+    replace_file(directory_, taken.id, encode_instance_record(taken));
+    try {
+      prepared->live->take();
+    } catch (const Error& error) {
+      debug("passing over {}: {}", taken.id, error.what());
+      remove_file(directory_, taken.id);
+      continue;
+    }
+    taken.digest = kind.digest;
+    record = std::move(taken);
+    return true;
+  }
+  return false;
+}
+
+std::shared_ptr<Instance> Fleet::launch(Newcomer newcomer, bool has_files) {
+  InstanceRecord& record = newcomer.record;
+  const bool is_snapshot = record.state == State::snapshot;
+  try {
+    if (!has_files && take_from_pool(record)) {
+      finish_start(record);
+    } else if (!is_snapshot) {
+      if (!has_files) replace_file(directory_, record.id, encode_instance_record(record));
+      start(record);
+    }
     // The time taken to start does not count against the client's timeout.
     if (!is_snapshot) record.expires_at += wall_clock_now() - record.created_at;
     is_snapshot ? replace_file(directory_, record.id, encode_instance_record(record))
                 : swap_in(directory_, record);
-    instance->record_ = std::make_shared<const InstanceRecord>(record);
   } catch (const Error&) {
-    if (fork_server_.directory(record.id))
-      fork_server_.ask(fork_request::End{record.started.run, Removes::always});
-    remove_file(directory_, record.id);
+    withdraw(record);
     throw;
   }
+  auto instance = std::make_shared<Instance>();
+  instance->record_ = std::make_shared<const InstanceRecord>(record);
   announce(record);
   const std::lock_guard lock(mutex_);
-  instances_[record.id] = std::move(entry);
+  instances_[record.id] = {instance, std::move(newcomer.slot)};
   return instance;
+}
+
+void Fleet::withdraw(const InstanceRecord& record) {
+  if (fork_server_.directory(record.id))
+    fork_server_.ask(fork_request::End{record.started.run, Removes::always});
+  remove_file(directory_, record.id);
+}
+
+std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, Seconds timeout) {
+  Newcomer newcomer = reserve(std::move(record), source, timeout);
+  if (source != nullptr) copy_files(*source, {&newcomer, 1});
+  return launch(std::move(newcomer), source != nullptr);
 }
 
 std::shared_ptr<Instance> Fleet::create(const Caller& caller, InstanceRecord record,
@@ -278,10 +345,38 @@ std::shared_ptr<Instance> Fleet::create(const Caller& caller, InstanceRecord rec
   return admit(std::move(record), source.get(), timeout);
 }
 
-std::shared_ptr<Instance> Fleet::fork(Instance& source, Seconds timeout) {
+std::vector<Fleet::Forked> Fleet::fork(Instance& source, size_t count, Seconds timeout) {
   InstanceRecord record = *source.record();
   record.state = State::running;
-  return admit(std::move(record), &source, timeout);
+  std::vector<Forked> all(count);
+  const auto failure = [](const std::exception& error) {
+    return Forked{nullptr, status_for(error), error.what()};
+  };
+  std::vector<Newcomer> newcomers;
+  try {
+    while (newcomers.size() < count) newcomers.push_back(reserve(record, &source, timeout));
+  } catch (const Error& error) {
+    std::ranges::fill(all, failure(error));
+  }
+  try {
+    if (!newcomers.empty()) copy_files(source, newcomers);
+  } catch (const Error& error) {
+    std::fill_n(all.begin(), newcomers.size(), failure(error));
+    return all;
+  }
+  // A start spends some of its time waiting, so there are more threads than processors.
+  std::atomic<size_t> next = 0;
+  run_in_parallel(std::clamp<size_t>(newcomers.size(), 1, 2 * threads_for(count, 1)),
+                  [&](size_t /*thread*/) {
+                    for (size_t index = next++; index < newcomers.size(); index = next++) {
+                      try {
+                        all[index] = {launch(std::move(newcomers[index]), true)};
+                      } catch (const Error& error) {
+                        all[index] = failure(error);
+                      }
+                    }
+                  });
+  return all;
 }
 
 std::shared_ptr<Instance> Fleet::snapshot(Instance& source, const std::string& label) {
@@ -298,21 +393,29 @@ std::shared_ptr<Instance> Fleet::snapshot(Instance& source, const std::string& l
                &source, std::nullopt);
 }
 
+// Returns whether the sandbox was to be removed, and stays for its changes. A run that the user has
+// started under the same name is left alone.
+bool Fleet::end_run(const InstanceRecord& record, bool removes) {
+  // Connecting comes first, because it waits for a sandbox that is shutting down.
+  const std::unique_ptr<client::LiveSandbox> live = fork_server_.reach(record.started.run);
+  if (!live && is_live(record)) return false;
+  // A spare tree keeps its access times, which are not for another key to see.
+  if (live && removes) live->retire(!keys_.has_file());
+  if (!fork_server_.directory(record.id)) return false;
+  const Removes removal = record.state == State::snapshot ? Removes::always : Removes::if_empty;
+  return !fork_server_.ask(
+             fork_request::End{record.started.run, removes ? removal : Removes::never}) &&
+         removes;
+}
+
 // The caller must hold the instance's `transition_mutex_`.
-void Fleet::change_state(Instance& instance, State state) {
+void Fleet::change_state(Instance& instance, State state, std::string_view cause) {
   InstanceRecord record = *instance.record();
-  if (state == State::frozen) {
-    reach(record)->freeze(true);
-  } else if (fork_server_.directory(record.id) &&
-             (fork_server_.reach(record.started.run) || !is_live(record))) {
-    // The order of the tests above matters: connecting to a sandbox that is shutting down waits
-    // until it has ended.
-    const Removes removes = record.state == State::snapshot ? Removes::always : Removes::if_empty;
-    if (!fork_server_.ask(fork_request::End{record.started.run,
-                                            state == State::gone ? removes : Removes::never}) &&
-        state == State::gone)
-      notify_(fmt::format("{0} has ended with staged changes; see `cordon diff {0}`", record.id));
-  }
+  if (state == State::frozen) reach(record)->freeze(true);
+  const bool stays = state != State::frozen && end_run(record, state == State::gone);
+  if (stays)
+    notify_(fmt::format("{0} has ended with staged changes; see `cordon diff {0}`", record.id));
+  if (state == State::gone && record.state != State::snapshot) ended_.add(record, cause, stays);
   record.state = state;
   store(instance, record);
   if (state != State::gone) return;
@@ -337,7 +440,7 @@ void Fleet::note_failure(Instance& instance) {
 bool Fleet::kill(Instance& instance) {
   const Lock lock(instance.transition_mutex_);
   if (instance.record()->state == State::gone) return false;
-  change_state(instance, State::gone);
+  change_state(instance, State::gone, "killed");
   return true;
 }
 
@@ -451,7 +554,8 @@ void Fleet::expire(Instance& instance) {
     const bool lasts =
         record->at_timeout != State::gone && policy_deadline(*record) > wall_clock_now();
     const State paused = is_live(*record) ? record->at_timeout : State::stopped;
-    change_state(instance, lasts ? paused : State::gone);
+    const bool is_late = std::min(record->expires_at, policy_deadline(*record)) <= wall_clock_now();
+    change_state(instance, lasts ? paused : State::gone, is_late ? "timeout" : "stopped");
   } catch (const Error& error) {
     notify_(fmt::format("warning: cannot end {}: {}", record->id, error.what()));
     std::this_thread::sleep_for(std::chrono::seconds(5));
@@ -481,6 +585,7 @@ void Fleet::sample_if_due() {
 
 void Fleet::sweep() {
   sample_if_due();
+  ended_.sweep();
   std::erase_if(expiring_, [](const auto& entry) {
     return entry.second.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });

@@ -6,11 +6,13 @@
 
 #include "protocol/service.h"
 #include "serve/broadcast.h"
+#include "serve/ended.h"
 #include "serve/events.h"
 #include "serve/guards.h"
 #include "serve/instance_record.h"
 #include "serve/kernels.h"
 #include "serve/keys.h"
+#include "serve/pool.h"
 #include "serve/usage_history.h"
 #include "serve/watchers.h"
 
@@ -55,6 +57,12 @@ class Fleet {
   // Counts towards --max-sandboxes, and its key's own limit, for as long as it is held.
   using Slot = std::shared_ptr<void>;
 
+  struct Forked {
+    std::shared_ptr<Instance> instance;
+    int status = 0;  // these two tell why there is none
+    std::string error;
+  };
+
   // Throws if another server with the same name is running.
   Fleet(const protocol::ServiceSettings& settings, const Keys& keys,
         const client::ForkServer& fork_server, workspace::Notify notify);
@@ -83,9 +91,15 @@ class Fleet {
   // For `cordon ls`, the log and the page.
   void note_client(const std::string& name, const std::string& owner, TextPairs metadata) const;
 
+  [[nodiscard]] const client::ForkServer& fork_server() const { return fork_server_; }
+  [[nodiscard]] const EndedSandboxes& ended() const { return ended_; }
+  // What would start a new sandbox of the same kind. It has no name.
+  [[nodiscard]] fork_request::Start request_to_start(const InstanceRecord& record) const;
+
   // `record` has the fields that the client chose.
   std::shared_ptr<Instance> create(const Caller& caller, InstanceRecord record, Seconds timeout);
-  std::shared_ptr<Instance> fork(Instance& source, Seconds timeout);
+  // All of the forks have the files of one moment.
+  std::vector<Forked> fork(Instance& source, size_t count, Seconds timeout);
   std::shared_ptr<Instance> snapshot(Instance& source, const std::string& label);
   // A sandbox's staged changes, if any, are kept for the user. A snapshot is removed entirely.
   bool kill(Instance& instance);
@@ -105,11 +119,18 @@ class Fleet {
   void sweep();
   // Pauses every sandbox without its processes. A remote one's files are fetched.
   void stop_all();
+  void close_pool() { pool_.close(); }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
   struct Entry {
     std::shared_ptr<Instance> instance;
+    Slot slot;
+  };
+
+  // A sandbox that has its id and its slot, and that no client can find yet.
+  struct Newcomer {
+    InstanceRecord record;
     Slot slot;
   };
 
@@ -135,10 +156,17 @@ class Fleet {
   [[nodiscard]] bool is_due(const InstanceRecord& record) const;
   [[nodiscard]] int64_t policy_deadline(const InstanceRecord& record) const;
   std::shared_ptr<Instance> admit(InstanceRecord record, Instance* source, Seconds timeout);
+  Newcomer reserve(InstanceRecord record, const Instance* source, Seconds timeout);
+  void copy_files(Instance& source, std::span<const Newcomer> newcomers);
+  bool take_from_pool(InstanceRecord& record);
+  std::shared_ptr<Instance> launch(Newcomer newcomer, bool has_files);
+  void withdraw(const InstanceRecord& record);
   void start(InstanceRecord& record);
-  void copy_files(Instance& source, const std::string& id);
+  void finish_start(InstanceRecord& record);
+  bool end_run(const InstanceRecord& record, bool removes);
   Lock lock_for_transition(Instance& instance);
-  void change_state(Instance& instance, InstanceRecord::State state);
+  void change_state(Instance& instance, InstanceRecord::State state,
+                    std::string_view cause = "stopped");
   void note_failure(Instance& instance);
   void expire(Instance& instance);
   void sample_if_due();
@@ -157,6 +185,8 @@ class Fleet {
   std::map<std::string, std::future<void>> expiring_;
   Clock::time_point next_sampling_ = Clock::now() + UsageHistory::kInterval;
   std::future<void> sampling_;
+  EndedSandboxes ended_{fork_server_.state(), settings_.name};
+  Pool pool_{fork_server_, settings_.pool_size, notify_};
 };
 
 }  // namespace cordon::serve

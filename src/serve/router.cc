@@ -69,7 +69,8 @@ void Router::route(Exchange& exchange, const Admit& admit) {
   if (exchange.is("GET", "/events")) return fleet_.events().stream(exchange, caller);
   if (caller.is_monitor()) refuse(403, "a monitor's key opens only GET /metrics and GET /events");
   if (exchange.path() == "/mcp") return mcp_.answer(exchange, caller);
-  if (!templates_.route(exchange, caller) && !route_control(exchange, fleet_, templates_, caller))
+  if (!route_evaluation(exchange, fleet_, caller) && !templates_.route(exchange, caller) &&
+      !route_control(exchange, fleet_, templates_, caller))
     refuse(400, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
@@ -115,6 +116,7 @@ void Router::route_instance(Exchange& exchange, Instance& instance) {
 void Router::close() {
   if (settings_.pauses_at_exit) fleet_.stop_all();
   mcp_.close_all();
+  fleet_.close_pool();
 }
 
 void Router::sweep() {

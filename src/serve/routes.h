@@ -13,6 +13,7 @@ class Templates;
 
 // The routes that require a key.
 bool route_control(Exchange& exchange, Fleet& fleet, Templates& templates, const Caller& caller);
+bool route_evaluation(Exchange& exchange, Fleet& fleet, const Caller& caller);
 
 // A request that was authenticated with a sandbox's token, and the routes that take one.
 struct RequestContext {

@@ -34,7 +34,9 @@ std::vector<std::pair<int64_t, std::string>> dated_logs(FdRef kept) {
 void prune(FdRef kept) {
   constexpr size_t kMaxCount = 250;
   constexpr size_t kLeft = 200;
-  if (list_directory(kept).size() <= kMaxCount) return;
+  // On most file systems, a directory has a link for each subdirectory, and two more.
+  const nlink_t links = stat_of(kept).st_nlink;
+  if ((links >= 2 ? links - 2 : list_directory(kept).size()) <= kMaxCount) return;
   const auto logs = dated_logs(kept);
   for (size_t index = 0; index + kLeft < logs.size(); ++index)
     remove_tree(kept, logs[index].second);
@@ -44,6 +46,18 @@ void prune(FdRef kept) {
 void set_aside(FdRef kept, const std::string& name) {
   renameat(kept.get(), name.c_str(), kept.get(),
            (name.substr(0, 57) + "." + random_hex(3)).c_str());
+}
+
+// A running server removes its own links much sooner.
+void forget_ended_logs(const StateDirectory& state, int64_t time) {
+  const Fd ended = try_open(state.fd(), kEndedLogs, kOpenDirectory);
+  if (!ended) return;
+  walk_tree(ended,
+            [&](FdRef parent, const std::string& name, const std::string&, const Stat& status) {
+              if (S_ISREG(status.st_mode) && nanoseconds(status.st_mtim) <= time)
+                remove_file(parent, name);
+              return true;
+            });
 }
 
 void warn_of(const Error& error, const workspace::Notify& notify) {
@@ -148,6 +162,7 @@ size_t forget_log(const StateDirectory& state, const policy::SandboxName& name) 
 
 size_t forget_logs_before(const StateDirectory& state, int64_t time, bool dry_run) {
   const Fd kept = try_open(state.fd(), kKeptLogs, kOpenDirectory);
+  if (!dry_run) forget_ended_logs(state, time);
   size_t count = 0;
   for (const auto& [written, name] : dated_logs(kept)) {
     if (written > time) break;

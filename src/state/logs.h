@@ -11,6 +11,9 @@
 
 namespace cordon::state {
 
+// In the state directory: for each server, a directory of links to its ended sandboxes' logs.
+inline constexpr const char* kEndedLogs = "ended";
+
 // Creates the log directory if it does not exist.
 Fd open_log_directory(const SandboxDirectory& directory);
 

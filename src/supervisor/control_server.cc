@@ -208,6 +208,10 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
         stop_ = std::min(stop_.value_or(grace), grace);
         waiting_.push_back(duplicate(client.channel->socket()));
       },
+      [&](control_request::Retire retire) {
+        perform(client, control_request::Stop());
+        retirement_ = retire;
+      },
       [&](control_request::ShowPolicy /*request*/) { answer(network_.whole_policy()); },
       [&](control_request::ShowPlaces /*request*/) { answer(places_); },
       [&](control_request::ShowPorts /*request*/) { answer(reply::Ports{network_.published()}); },

@@ -57,6 +57,7 @@ class ControlServer {
   [[nodiscard]] bool is_flushed() const;
   // The connections of the clients that wait for the sandbox to stop.
   std::vector<Fd> take_waiting() { return std::move(waiting_); }
+  [[nodiscard]] std::optional<control_request::Retire> retirement() const { return retirement_; }
 
  private:
   struct ControlClient {
@@ -99,6 +100,7 @@ class ControlServer {
   bool is_frozen_ = false;
   std::function<void(bool)> freeze_;
   std::function<void()> on_taken_;  // set while the sandbox waits in a pool
+  std::optional<control_request::Retire> retirement_;
   bool has_attached_ = false;
   Fd listener_;
   int64_t started_;

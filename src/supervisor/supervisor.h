@@ -68,6 +68,7 @@ class Supervisor {
   [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
   // The connections of the clients that wait for the sandbox to stop.
   std::vector<Fd> take_waiting() { return control_server_.take_waiting(); }
+  [[nodiscard]] auto retirement() const { return control_server_.retirement(); }
 
  private:
   // Runs one iteration of the event loop. Returns true, without waiting, if `is_done` does.

@@ -20,6 +20,7 @@
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "protocol/service.h"
+#include "runtime/pooling.h"
 #include "sys/helper.h"
 #include "sys/socket.h"
 
@@ -119,6 +120,9 @@ class Service {
                   [this](const std::string& n) { settings_.max_templates = parse_count(n); });
     parser.flag("pause-at-exit", "stop the sandboxes with the server, and keep their files",
                 settings_.pauses_at_exit);
+    parser.option(
+        "pool", "N", "keep N sandboxes of each template ready for creates (default: 0)",
+        [this](const std::string& n) { settings_.pool_size = n == "0" ? 0 : parse_count(n); });
     options_.add_policy(parser);
     add_confirmation_and_progress(parser, options_.request);
   }
@@ -141,6 +145,8 @@ class Service {
     settings_.state_directory = place.state_directory.path;
     if (settings_.name.empty())
       settings_.name = policy::SandboxName::default_for(place.workspace.path).text();
+    if (settings_.pool_size > 0)
+      runtime::check_can_be_pooled(runtime::explain_sandbox(policies.at("")));
     const std::string program = plan::find_helper("cordon-serve");
 
     const Fd fork_server = ops::start_fork_server(policies, print_notice);

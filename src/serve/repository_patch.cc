@@ -1,0 +1,182 @@
+#include "serve/repository_patch.h"
+
+#include <semaphore>
+
+#include "base/text.h"
+#include "sys/debug_log.h"
+
+namespace cordon::serve {
+namespace {
+
+constexpr int kNoRepository = 44;
+constexpr int kInWorkspace = 45;
+constexpr int kNoSuchBase = 46;
+
+// Puts all files that git does not ignore into $tree. The index and the new objects are temporary,
+// so the repository stays as it is. Naming GIT_DIR spares git's check of its owner. The arguments
+// are the repository and the workspace. Each read-only mount is left out, as it is a mask or a file
+// of the host's.
+constexpr std::string_view kWriteTree = R"sh(set -e
+command -v git >/dev/null || { echo "git is not installed there" >&2; exit 1; }
+cd "$1" 2>/dev/null && [ -e .git ] || exit 44
+top=$(pwd -P) workspace=$2 base=$3
+case $top/ in "$workspace"/*) exit 45 ;; esac
+temp=$(mktemp -d)
+trap 'rm -rf "$temp"' EXIT
+export GIT_DIR="$top/.git" GIT_WORK_TREE="$top" GIT_CONFIG_NOSYSTEM=1 HOME="$temp" XDG_CONFIG_HOME="$temp"
+index=$(git rev-parse --git-path index) objects=$(git rev-parse --git-path objects)
+mkdir "$temp/objects"
+[ ! -f "$index" ] || cp -p "$index" "$temp/index"
+export GIT_INDEX_FILE="$temp/index" GIT_OBJECT_DIRECTORY="$temp/objects" GIT_ALTERNATE_OBJECT_DIRECTORIES="$objects"
+set -- .
+while read -r _ _ _ _ point options _; do
+  case $point in *\\*) point=$(printf %b "$(printf %s "$point" | sed 's/\\/\\0/g')") ;; esac
+  case $options in ro*) ;; *) [ "$point" = "$workspace" ] || continue ;; esac
+  case $point in "$top"/*) set -- "$@" ":(exclude,literal)${point#"$top"/}" ;; esac
+done </proc/self/mountinfo
+plain() { git -c core.fsmonitor= -c core.hooksPath=/dev/null -c core.splitIndex=false "$@"; }
+plain add -A -- "$@" >&2
+tree=$(plain write-tree)
+)sh";
+
+// Prints the tree's id, and a pack of what HEAD lacks of it.
+constexpr std::string_view kPrintTree = R"sh(echo "$tree"
+{ echo "$tree"; git rev-parse -q --verify 'HEAD^{tree}' | sed 's/^/^/'; } | git pack-objects -q --revs --stdout
+)sh";
+
+// Without a base, this reads what kPrintTree has printed.
+constexpr std::string_view kPrintPatch = R"sh(if [ -n "$base" ]; then
+  base=$(git rev-parse -q --verify "$base^{tree}") || exit 46
+else
+  read -r base
+  git unpack-objects -q
+fi
+plain diff-tree -r -p --binary --no-renames --no-ext-diff --no-textconv "$base" "$tree" -- "$@"
+)sh";
+
+// Calls `on_output` with each piece of the script's standard output.
+void run_git_script(std::unique_ptr<client::LiveSandbox> live, std::string_view script,
+                    const InstanceRecord& record, const RepositoryPatchRequest& request,
+                    std::string_view input, const client::Tick& tick,
+                    const std::function<void(std::string_view)>& on_output) {
+  constexpr size_t kMaxErrors = 1000;
+  client::Job job(std::move(live),
+                  {.command = {"/bin/sh", "-c", fmt::format("{}{}", kWriteTree, script), "patch",
+                               request.path, record.started.workspace, request.base},
+                   .directory = "/",
+                   .has_input = !input.empty()},
+                  tick);
+  std::string errors;
+  const auto take_output = [&] {
+    const std::optional<client::Job::Output> output = job.read(tick);
+    if (output && output->port == protocol::Port::output) on_output(output->bytes);
+    if (output && output->port == protocol::Port::errors) errors += output->bytes;
+    errors.erase(0, errors.size() - std::min(errors.size(), kMaxErrors));
+    return output.has_value();
+  };
+  // Git may print many warnings before it reads its input.
+  if (!input.empty()) {
+    job.write(input, [&] {
+      for (tick(); job.can_read() && take_output();) {
+      }
+    });
+    job.close_input();
+  }
+  while (take_output()) {
+  }
+  const protocol::Outcome outcome = job.outcome();
+  if (outcome.exit_code == kNoRepository)
+    refuse(404, "there is no git repository at {}", request.path);
+  if (outcome.exit_code == kInWorkspace)
+    refuse(400, "{} is in the workspace; leave out `repo` for the workspace's patch", request.path);
+  if (outcome.exit_code == kNoSuchBase)
+    refuse(404, "the repository at {} has no commit {}", request.path, request.base);
+  if (outcome.exit_code != 0)
+    refuse(409, "git failed in {}: {}", request.path,
+           errors.empty() ? outcome.message : std::string(trim(errors)));
+}
+
+// A sandbox of the same template, or from a snapshot, that no client sees and that has no network.
+class ReferenceSandbox {
+ public:
+  explicit ReferenceSandbox(const client::ForkServer& fork_server) : fork_server_(fork_server) {
+    turns().acquire();
+  }
+  ReferenceSandbox(const ReferenceSandbox&) = delete;
+  ReferenceSandbox& operator=(const ReferenceSandbox&) = delete;
+  ~ReferenceSandbox() {
+    try {
+      fork_server_.ask(fork_request::End{run_, fork_request::End::Removes::always});
+    } catch (const std::exception& error) {
+      debug("cannot remove {}: {}", run_.name, error.what());
+    }
+    turns().release();
+  }
+
+  std::unique_ptr<client::LiveSandbox> start(fork_request::Start request,
+                                             const Instance* snapshot) {
+    if (snapshot != nullptr)
+      fork_server_.ask(fork_request::Fork{snapshot->record()->id, {run_.name}});
+    request.name = run_.name;
+    run_ = fork_server_.ask(request).run;
+    std::unique_ptr<client::LiveSandbox> live = fork_server_.reach(run_);
+    if (!live) fail("the sandbox to compare with ended at once");
+    live->tie();
+    live->narrow({.is_listed = true});
+    return live;
+  }
+
+ private:
+  // These take no slot, so that a client at its quota still gets its patches.
+  static std::counting_semaphore<>& turns() {
+    static std::counting_semaphore<> free(8);
+    return free;
+  }
+
+  const client::ForkServer& fork_server_;
+  protocol::RunId run_{"r" + random_hex(10)};
+};
+
+// An image often has changes that its repository has not committed, and the workload may have
+// committed its own. So the patch starts from the files of a sandbox that has done nothing.
+std::string read_reference_tree(Exchange& exchange, Fleet& fleet, const InstanceRecord& record,
+                                const RepositoryPatchRequest& request) {
+  constexpr size_t kMaxPack = 64 << 20;
+  std::string bytes;
+  const auto add = [&](std::string_view piece) {
+    bytes += piece;
+    if (bytes.size() > kMaxPack)
+      refuse(413, "too much in {} was uncommitted at the start; name a commit with `base`",
+             request.path);
+  };
+  ReferenceSandbox reference(fleet.fork_server());
+  const InstanceRecord origin = request.since ? *request.since->record() : record;
+  try {
+    run_git_script(reference.start(fleet.request_to_start(origin), request.since.get()), kPrintTree,
+                   record, request, "", exchange.tick(), add);
+  } catch (const Error& error) {
+    if (status_for(error) != 404) throw;
+    refuse(404, "the {} has no git repository at {}; for one that was made later, give its `base`",
+           request.since ? "snapshot" : "template", request.path);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+void send_repository_patch(Exchange& exchange, Fleet& fleet, Instance& instance,
+                           const RepositoryPatchRequest& request) {
+  const std::shared_ptr<const InstanceRecord> record = instance.record();
+  const std::string reference =
+      request.base.empty() ? read_reference_tree(exchange, fleet, *record, request) : "";
+  const auto send = [&](std::string_view piece) {
+    if (exchange.status() == 0) exchange.begin(kPatchType);
+    if (!piece.empty()) exchange.send(piece);
+  };
+  run_git_script(fleet.reach(instance), kPrintPatch, *record, request, reference, exchange.tick(),
+                 send);
+  send("");
+  exchange.end();
+}
+
+}  // namespace cordon::serve
