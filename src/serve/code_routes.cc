@@ -69,8 +69,11 @@ void execute(const RequestContext& context) {
   };
   try {
     kernel->execute(payload, starter_for(context), sink, exchange.tick());
-  } catch (const Error&) {
+  } catch (const Error& error) {
     if (id.empty() && exchange.status() == 0) kernels.give_up(kernel->id());
+    // The SDKs know that a sandbox has ended during an execution by its stream breaking off. That
+    // must hold also while the interpreter starts.
+    if (status_for(error) == 502 && exchange.status() == 0) sink("");
     throw;
   }
   exchange.end();

@@ -49,7 +49,8 @@ class Axis:
         if self.scale == "datetime":
             return self.date_at(place)
         if self.categories:
-            return str(self.categories[min(self.categories, key=lambda each: abs(each - place))])
+            _, name = min((abs(each - place), name) for each, name in self.categories.items())
+            return str(name)
         if self.has_named_ticks and self.ticks:
             distance, label = min(zip((abs(tick - place) for tick in self.ticks), self.tick_labels))
             if distance < 0.5 and label:

@@ -26,7 +26,7 @@ def is_colorbar(axes: Any) -> bool:
 
 def describe_axes(axes: Any) -> Chart:
     titles = [axes.get_title(place) for place in ("center", "left", "right")]
-    chart = {"type": "unknown", "title": next(filter(None, titles), None), "elements": []}
+    chart: Chart = {"type": "unknown", "title": next(filter(None, titles), None), "elements": []}
     if axes.name != "rectilinear" or axes.images:
         return chart
     # Boxes come before lines, which they are made of, and bars before their error bars.
@@ -113,7 +113,7 @@ def as_points(axes: Any) -> Optional[Chart]:
         return None
     is_line = all(artist in lines and artist.get_linestyle() != "None" for artist, _ in series)
     x, y = Axis(axes.xaxis), Axis(axes.yaxis)
-    chart = {"type": "line" if is_line else "scatter", **labels(x, y)}
+    chart: Chart = {"type": "line" if is_line else "scatter", **labels(x, y)}
     for letter, axis in (("x", x), ("y", y)):
         chart[f"{letter}_scale"] = axis.scale
         chart[f"{letter}_ticks"] = axis.tick_values()

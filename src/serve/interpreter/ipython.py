@@ -25,4 +25,4 @@ def extend() -> None:
     for mime in (JSON, DATA, CHART):
         add_formatter(mime)
     display.formatters["text/plain"].max_seq_length = 0  # or a long list would be cut short
-    publish_images(lambda bundle: shell.display_pub.publish(bundle))
+    publish_images(shell.display_pub.publish)

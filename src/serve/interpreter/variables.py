@@ -68,7 +68,8 @@ DIALECTS = {
     "java": Dialect(
         java_literal,
         "String {slot} = System.setProperty({name}, {value});",
-        "if ({slot} == null) System.clearProperty({name}); else System.setProperty({name}, {slot});",
+        "if ({slot} == null) System.clearProperty({name});"
+        " else System.setProperty({name}, {slot});",
     ),
 }
 
