@@ -16,9 +16,8 @@ constexpr const char* kLifecycleRecords = "trees/devcontainer/upper";
 // The link may replace a part of the image or of the private home, and nothing else.
 bool has_room_for_link(const std::string& path, MountTree& tree) {
   const Mount* cover = tree.mount_containing(path);
-  const auto next = tree.mounts().lower_bound(path);
   return (cover == nullptr || cover->source == tree.plan().home) && !is_within(path, "/sys") &&
-         (next == tree.mounts().end() || !is_within(next->first, path));
+         !tree.has_mount_within(path);
 }
 
 // Later commands expect to find a volume's directory, even where it is no mount.

@@ -41,11 +41,6 @@ bool is_written_by_host(const HomePlan& home, std::string_view path) {
          std::ranges::any_of(home.files, [&](const auto& file) { return meets(file.first); });
 }
 
-bool has_mount_within(const MountTree& tree, const std::string& path) {
-  const auto next = tree.mounts().lower_bound(path);
-  return next != tree.mounts().end() && is_within(next->first, path);
-}
-
 // Programs look for ~/.aws or ~/.npm under HOME, and the mounts keep the host's paths. Without an
 // image, the same holds for the toolchains, such as ~/.rustup.
 void link_shown_paths(const std::string& own_home, MountTree& tree) {
@@ -64,7 +59,7 @@ void link_shown_paths(const std::string& own_home, MountTree& tree) {
   }
   for (const Link& link : links) {
     if (tree.mount_containing(link.path)->target == plan.home_inside &&
-        !has_mount_within(tree, link.path) &&
+        !tree.has_mount_within(link.path) &&
         !is_written_by_host(plan.home_contents, relative_to(link.path, plan.home_inside)))
       tree.add_links({link});
   }
@@ -109,10 +104,9 @@ void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree)
   if (image.home.empty()) tree.add_links(facts.place.caller.home.links);
   // Images name "/" or a temp directory for a user who has no home.
   if (image.home.empty() && image.home_as_named.size() > 1 && image.home_as_named != "/tmp") {
-    plan.notices.push_back(
-        fmt::format("the private home cannot be at {}{}, so it is at {}",
-                    facts.image ? "the image's " : "",
-                    printable(image.home_as_named), home_as_named(facts)));
+    plan.notices.push_back(fmt::format("the private home cannot be at {}{}, so it is at {}",
+                                       facts.image ? "the image's " : "",
+                                       printable(image.home_as_named), home_as_named(facts)));
   }
   if (policy.home) plan.shared_home = policy.home->text();
   plan.home = home_storage(policy, facts);
@@ -154,7 +148,7 @@ void add_image_home(const Facts& facts, MountTree& tree) {
     const std::string target = join(image.home, entry.path);
     const Mount& cover = *tree.mount_containing(target);
     if (cover.target != image.home && cover.kind != Mount::Kind::seed) continue;
-    if (entry.is_large && free_mounts > 0 && !has_mount_within(tree, target) &&
+    if (entry.is_large && free_mounts > 0 && !tree.has_mount_within(target) &&
         !is_written_by_host(plan.home_contents, entry.path)) {
       --free_mounts;
       tree.add(

@@ -8,6 +8,11 @@ void MountTree::add(Mount mount) {
   mounts_.insert_or_assign(std::string(mount.target), std::move(mount));
 }
 
+bool MountTree::has_mount_within(const std::string& path) const {
+  const auto next = mounts_.lower_bound(path);
+  return next != mounts_.end() && is_within(next->first, path);
+}
+
 void MountTree::add_all(std::vector<Mount> mounts) {
   for (Mount& mount : mounts) add(std::move(mount));
 }

@@ -22,6 +22,7 @@ class MountTree {
   void hide(const std::string& path, const HiddenPath& hidden, MountReason reason);
 
   Mount* mount_containing(std::string_view path) { return find_mount_containing(mounts_, path); }
+  [[nodiscard]] bool has_mount_within(const std::string& path) const;
   // Whether `mount` is a host directory or a staged one. It may be null.
   [[nodiscard]] bool shows_host(const Mount* mount) const;
   [[nodiscard]] bool has_mounts() const { return plan_.jail.has_mounts; }

@@ -16,6 +16,7 @@
 #include "plan/kernel_view.h"
 #include "plan/mount_tree.h"
 #include "plan/pins.h"
+#include "plan/served_volume.h"
 #include "plan/staging_plan.h"
 #include "plan/tool_view.h"
 #include "plan/trust_view.h"
@@ -62,6 +63,7 @@ class ViewBuilder : MountTree {
     add_own_files();
     add_agent_hooks(policy_, *this);
     add_desktop(policy_, facts_, *this);
+    add_served_volume(policy_, facts_, *this);
     add_image_home(facts_, *this);
     make_parent_read_only(facts_, *this);
     add_agent_programs(policy_, facts_, *this);

@@ -281,7 +281,7 @@ workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
   if (homes) share_home_lock(home_lock_);
   prepare_private_layers(plan);
   if (plan.image) prepare_image_storage(plan);
-  if (plan.devcontainer) prepare_volumes(plan);
+  prepare_volumes(plan);
   if (plan.trees.empty()) return {};
   if (!plan.policy_files.empty()) add_to_list(directory_, kPolicyFiles, plan.policy_files);
   for (size_t index = 0; index < trees_.size(); ++index) {

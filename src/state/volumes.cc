@@ -4,6 +4,7 @@
 
 #include "confine/mount_points.h"
 #include "plan/devcontainer_plan.h"
+#include "plan/served_volume.h"
 #include "state/image_copy.h"
 #include "state/owned_layers.h"
 #include "state/owner_records.h"
@@ -58,6 +59,12 @@ void fill_volume(const plan::PlannedVolume& volume, FdRef storage, const plan::P
 }  // namespace
 
 void prepare_volumes(const plan::Plan& plan) {
+  if (const plan::Mount* served = plan::find_served_volume(plan)) {
+    make_directories(served->source, S_IRWXU);
+    const Fd upper = open_file(kCurrentDirectory, std::string(parent_of(served->source)), O_PATH);
+    workspace::chown_tree(open_own(upper, base_name(served->source), kOpenDirectory), plan.outside);
+  }
+  if (!plan.devcontainer) return;
   for (const plan::PlannedVolume& volume : plan.devcontainer->volumes) {
     make_directories(volume.storage, S_IRWXU);
     const Fd storage = open_file(kCurrentDirectory, volume.storage, kOpenDirectory);

@@ -1,4 +1,5 @@
-// A dev container's volumes: directories of the sandbox that outlast a change of its image.
+// Directories of the sandbox that outlast a change of its image: a dev container's volumes, and a
+// served sandbox's /workspace.
 #pragma once
 
 #include "plan/plan.h"

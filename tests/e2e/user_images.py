@@ -52,6 +52,7 @@ def publish_package(internet):
     if top.exists():
         return
     fields = "Package: greet\nVersion: 1\nArchitecture: all\nMaintainer: a <a@b.test>\n"
+    fields += "Provides: fuse, s3fs\n"  # which Mastra's default template installs
     fields += "Description: x\n"
     script = "#!/bin/sh -e\n/usr/sbin/useradd -u 777 -g 50 greeter\n"
     script += "mkdir -p /var/lib/greet\nchown greeter:staff /var/lib/greet\n"
