@@ -20,8 +20,7 @@ ToolResult on_path(const ToolCall& call) {
     return work(call, path);
   } catch (const Error& error) {
     if (error.code() != ENOENT && error.code() != EACCES && error.code() != EROFS) throw;
-    const protocol::Reason why =
-        call.sandbox.fork_server().ask(fork_request::Why{call.sandbox.started().run, path});
+    const protocol::Reason why = call.sandbox.why(path);
     if (why.access == "staged" || why.access == "private" || why.access == "write") throw;
     fail("{}. By the policy, {}. {}", error.what(), why.reason, advice_for(why.remedy, ""));
   }

@@ -9,9 +9,9 @@ constexpr uint32_t kMaxPatchSize = 64 << 10;
 
 ToolResult show_changes(const ToolCall& call) {
   const std::string name = call.sandbox.started().run.name;
-  const protocol::Review review = call.sandbox.fork_server().ask(
-      fork_request::Show{name, call.arguments.texts("paths"), kMaxListedChanges,
-                         call.arguments.flag("patch", true) ? kMaxPatchSize : 0});
+  const protocol::Review review = call.sandbox.fork_server().ask(fork_request::Show{
+      name, call.arguments.texts("paths"), kMaxListedChanges,
+      call.arguments.flag("patch", true) ? kMaxPatchSize : 0, call.sandbox.policy()});
   Json::List changes;
   std::string text;
   for (const protocol::ListedChange& change : review.changes) {
@@ -68,8 +68,7 @@ ToolResult explain_denial(const ToolCall& call) {
             Fields{{"denials", denials}}};
   }
   if (subject.find_first_of(".~") == 0) subject = call.sandbox.absolute(subject);
-  const protocol::Reason why =
-      call.sandbox.fork_server().ask(fork_request::Why{call.sandbox.started().run, subject});
+  const protocol::Reason why = call.sandbox.why(subject);
   const bool is_closed = why.access == "denied" || why.access == "hidden" || why.access == "absent";
   const std::string advice = is_closed || !why.remedy.empty() ? advice_for(why.remedy, name) : "";
   return {fmt::format("{}: {}: {}. {}", subject, why.access, why.reason, advice),

@@ -1,21 +1,14 @@
 #include "mcp/session.h"
 
 #include <algorithm>
-#include <array>
 
-#include "mcp/tools.h"
+#include "base/text.h"
 
 namespace cordon::mcp {
 namespace {
 
-constexpr auto kVersions =
-    std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
 constexpr size_t kMaxCalls = 64;
-
-constexpr int kParseError = -32700;
-constexpr int kInvalidRequest = -32600;
-constexpr int kNoSuchMethod = -32601;
-constexpr int kInvalidParameters = -32602;
+constexpr int64_t kCacheMilliseconds = 300'000;  // the tools change only with Cordon's version
 
 constexpr const char* kInstructions =
     "These tools work in a sandbox. By default, changes to the project are staged until the user "
@@ -23,25 +16,33 @@ constexpr const char* kInstructions =
     "that policy. When something is denied, do not look for a way around it: explain_denial says "
     "what to ask the user for.";
 
+constexpr const char* kSuspensionNotice =
+    "The sandbox was stopped while it was idle. The project and the home are as they were, but its "
+    "commands have ended and /tmp is empty.";
+
 class Cancelled : public client::Abandoned {};
 
-Json success(const Json& id, Json result) {
-  return Fields{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
+Json introduction() {
+  return Fields{{"capabilities", Fields{{"tools", Fields()}}}, {"instructions", kInstructions}};
 }
 
 Json initialize_result(const Json& parameters) {
-  const std::string asked = parameters.text("protocolVersion", "");
-  return Fields{
-      {"protocolVersion", is_mcp_version(asked) ? asked : std::string(kVersions.front())},
-      {"capabilities", Fields{{"tools", Fields()}}},
-      {"serverInfo", Fields{{"name", "cordon"}, {"title", "Cordon"}, {"version", CORDON_VERSION}}},
-      {"instructions", kInstructions}};
+  const Json& asked = parameters["protocolVersion"];
+  const bool is_known = asked.is<std::string>() && is_session_version(asked.string());
+  return introduction()
+      .set("protocolVersion", is_known ? asked : Json(kSessionVersions.front()))
+      .set("serverInfo", server_info());
 }
 
-Json list_tools() {
-  Json::List tools;
-  for (const McpTool& tool : all_tools()) tools.push_back(tool.describe());
-  return Fields{{"tools", tools}};
+Json cacheable(const McpRequest& request, Json result) {
+  if (request.is_stateless()) result.set("ttlMs", kCacheMilliseconds).set("cacheScope", "private");
+  return result;
+}
+
+const McpTool* find_tool(const McpRequest& request, const std::vector<McpTool>& tools) {
+  const auto found = std::ranges::find_if(
+      tools, [&](const McpTool& tool) { return request.parameters["name"] == Json(tool.name); });
+  return found == tools.end() ? nullptr : &*found;
 }
 
 // A tool's failure is returned as a result and not as a JSON-RPC error, so that the model sees it.
@@ -62,64 +63,62 @@ Json perform(const McpTool& tool, const ToolCall& call) {
   } catch (const std::exception& error) {
     result = {error.what(), {}, true};
   }
-  Json reply = Fields{{"content", Json::List{Fields{{"type", "text"}, {"text", result.text}}}},
-                      {"isError", result.is_error}};
-  if (!result.structured.is_null()) reply.set("structuredContent", std::move(result.structured));
-  return reply;
+  if (call.sandbox.take_resumption()) result.text += fmt::format("\n[{}]", kSuspensionNotice);
+  return result.describe();
 }
 
 }  // namespace
 
-bool is_mcp_version(std::string_view version) { return std::ranges::count(kVersions, version) > 0; }
-
-Json McpSession::failure(const Json& id, int code, const std::string& message) {
-  return Fields{
-      {"jsonrpc", "2.0"}, {"id", id}, {"error", Fields{{"code", code}, {"message", message}}}};
+Json reply_without_sandbox(const McpRequest& request, const std::vector<McpTool>& tools) {
+  const std::string& method = request.method;
+  if (method == "tools/call")
+    return find_tool(request, tools) != nullptr
+               ? Json()
+               : error_reply(request.id, kInvalidParameters,
+                             "there is no tool " + request.parameters["name"].dump());
+  if (method == "tools/list") {
+    Json::List listed;
+    for (const McpTool& tool : tools) listed.push_back(tool.describe());
+    return request.reply(cacheable(request, Fields{{"tools", listed}}));
+  }
+  if (request.is_stateless()) {
+    if (method == "server/discover")
+      return request.reply(
+          cacheable(request, introduction().set("supportedVersions", all_versions())));
+  } else {
+    if (method == "initialize") return request.reply(initialize_result(request.parameters));
+    if (method == "ping") return request.reply(Fields());
+  }
+  return error_reply(request.id, kNoSuchMethod, "there is no method " + method);
 }
 
-McpSession::Response McpSession::accept(std::string_view text) {
-  Json message;
-  try {
-    message = Json::parse(text);
-  } catch (const Error& error) {
-    return {failure({}, kParseError, error.what())};
-  }
-  const bool has_id = message["id"].is<std::string>() || message["id"].is<int64_t>();
-  const Json id = has_id ? message["id"] : Json();
-  if (has_id && (!message["result"].is_null() || !message["error"].is_null())) return {};
-  if (message["jsonrpc"].dump() != "\"2.0\"" || !message["method"].is<std::string>() ||
-      (!has_id && !message["id"].is_null()))
-    return {failure(id, kInvalidRequest, "that is not one JSON-RPC 2.0 request")};
-  const std::string method = message.text("method");
-  const Json& parameters = message["params"];
-  if (!has_id) {
-    if (method == "notifications/cancelled") cancel(parameters["requestId"]);
+McpSession::Response McpSession::accept(const McpRequest& request) {
+  if (!request.refusal.is_null()) return {request.refusal};
+  if (request.id.is_null()) {
+    if (request.method == "notifications/cancelled") cancel(request.parameters["requestId"]);
     return {};
   }
+  const std::vector<McpTool>& tools = has_handle_ ? tools_with_handles() : all_tools();
+  if (Json reply = reply_without_sandbox(request, tools); !reply.is_null())
+    return {std::move(reply)};
   try {
-    if (method == "initialize") return {success(id, initialize_result(parameters))};
-    if (method == "ping") return {success(id, Fields())};
-    if (method == "tools/list") return {success(id, list_tools())};
-    if (method == "tools/call") return begin_call(id, parameters);
+    return begin_call(request, *find_tool(request, tools));
   } catch (const Error& error) {
-    return {failure(id, kInvalidParameters, error.what())};
+    return {error_reply(request.id, kInvalidParameters, error.what())};
   }
-  return {failure(id, kNoSuchMethod, "there is no method " + method)};
 }
 
-McpSession::Response McpSession::begin_call(const Json& id, const Json& parameters) {
-  const std::string name = parameters.text("name");
-  const auto tool = std::ranges::find(all_tools(), name, &McpTool::name);
-  if (tool == all_tools().end()) fail("there is no tool {}", name);
+McpSession::Response McpSession::begin_call(const McpRequest& request, const McpTool& tool) {
   const Flag is_cancelled = std::make_shared<std::atomic<bool>>();
   const std::lock_guard lock(mutex_);
   std::erase_if(calls_, [](const auto& entry) { return entry.second.expired(); });
   if (calls_.size() >= kMaxCalls) fail("{} calls are going on, which is the limit", kMaxCalls);
-  if (!calls_.emplace(id.dump(), is_cancelled).second) fail("a call with that id is going on");
+  if (!calls_.emplace(has_handle_ ? random_hex(16) : request.id.dump(), is_cancelled).second)
+    fail("a call with that id is going on");
 
   return {
-      {}, [this, tool, id, parameters, is_cancelled](const Send& send, const client::Tick& outer) {
-        const Json& token = parameters["_meta"]["progressToken"];
+      {}, [this, &tool, request, is_cancelled](const Send& send, const client::Tick& outer) {
+        const Json& token = request.parameters["_meta"]["progressToken"];
         std::string status = "working";
         int64_t seconds = 0;
         const Clock::time_point start = Clock::now();
@@ -134,8 +133,9 @@ McpSession::Response McpSession::begin_call(const Json& id, const Json& paramete
                        Fields{{"progressToken", token}, {"progress", now}, {"message", status}}}});
         };
         try {
-          const Json result = perform(*tool, {sandbox_, parameters["arguments"], tick, status});
-          if (!*is_cancelled) send(success(id, result));
+          const Json result =
+              perform(tool, {sandbox_, request.parameters["arguments"], tick, status});
+          if (!*is_cancelled) send(request.reply(result));
         } catch (const Cancelled&) {
           return;
         }

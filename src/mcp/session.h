@@ -1,14 +1,15 @@
-// Handles one client's Model Context Protocol messages, independently of the transport.
+// Handles the Model Context Protocol messages for one sandbox, independently of the transport.
 #pragma once
 
-#include "base/json.h"
-#include "mcp/session_sandbox.h"
+#include "mcp/request.h"
+#include "mcp/tools.h"
 
 namespace cordon::mcp {
 
 inline constexpr size_t kMaxMcpMessageSize = 8 << 20;
 
-bool is_mcp_version(std::string_view version);
+// Answers any request but a call to one of `tools`, for which it returns null.
+Json reply_without_sandbox(const McpRequest& request, const std::vector<McpTool>& tools);
 
 class McpSession {
  public:
@@ -23,23 +24,26 @@ class McpSession {
     Call call;  // a tool call, which may be slow and so needs its own thread
   };
 
-  McpSession(const client::ForkServer& fork_server, std::string name,
-             fork_request::End::Removes removes)
-      : sandbox_(fork_server, std::move(name), removes) {}
+  // With `has_handle`, the calls come from any client that names the sandbox. Their ids may then be
+  // the same, and so cannot cancel one.
+  McpSession(const client::ForkServer& fork_server, SessionSandbox::Terms terms,
+             bool has_handle = false)
+      : sandbox_(fork_server, std::move(terms)), has_handle_(has_handle) {}
 
-  Response accept(std::string_view text);
+  Response accept(const McpRequest& request);
   // Cancels all calls and stops the sandbox. Returns the sandbox's name if it was not removed.
   std::optional<std::string> close();
 
-  static Json failure(const Json& id, int code, const std::string& message);
+  SessionSandbox& sandbox() { return sandbox_; }
 
  private:
   using Flag = std::shared_ptr<std::atomic<bool>>;
 
-  Response begin_call(const Json& id, const Json& parameters);
+  Response begin_call(const McpRequest& request, const McpTool& tool);
   void cancel(const Json& id);
 
   SessionSandbox sandbox_;
+  bool has_handle_;
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<std::atomic<bool>>> calls_;  // whether each is cancelled
 };

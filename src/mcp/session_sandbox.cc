@@ -85,14 +85,17 @@ CapturedCommand::State CapturedCommand::take() {
 
 void SessionSandbox::start() {
   if (is_closed_) fail("the session has ended");
+  if (terms_.admit) terms_.admit();
   const auto used = std::chrono::duration_cast<std::chrono::milliseconds>(
       Clock::now() - first_start_.value_or(Clock::now()));
   started_ = fork_server_.ask(fork_request::Start{
-      "", started_.run.name, static_cast<uint64_t>(std::max<int64_t>(used.count(), 0)),
+      terms_.policy, started_.run.name, static_cast<uint64_t>(std::max<int64_t>(used.count(), 0)),
       started_.stored});
   if (!first_start_) first_start_ = Clock::now();
   tie_ = fork_server_.reach(started_.run);
   if (tie_) tie_->tie();
+  if (std::exchange(is_suspended_, false)) has_resumed_ = true;
+  if (!has_started_.exchange(true) && terms_.on_first_start) terms_.on_first_start();
 }
 
 protocol::Started SessionSandbox::started() {
@@ -169,21 +172,39 @@ std::vector<protocol::Incident> SessionSandbox::incidents() {
   return incidents_;
 }
 
-// If someone else has restarted the sandbox in the meantime, it is left to them.
-std::optional<std::string> SessionSandbox::close() {
-  const std::lock_guard lock(lifecycle_mutex_);
-  if (std::exchange(is_closed_, true) || !first_start_) return std::nullopt;
+bool SessionSandbox::has_running_commands() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(background_,
+                             [](const auto& entry) { return !entry.second->wait_for({}); });
+}
+
+void SessionSandbox::stop() {
   if (const std::unique_ptr<client::LiveSandbox> tie = std::exchange(tie_, nullptr)) {
     tie->stop(std::chrono::seconds(1));
     tie->await_end();
   }
+}
+
+void SessionSandbox::suspend() {
+  const std::lock_guard lock(lifecycle_mutex_);
+  if (!tie_) return;
+  is_suspended_ = true;
+  stop();
+  std::ignore = fork_server_.reach(started_.run);  // waits until it has shut down
+}
+
+// If someone else has restarted the sandbox in the meantime, it is left to them.
+std::optional<std::string> SessionSandbox::close() {
+  const std::lock_guard lock(lifecycle_mutex_);
+  if (is_closed_.exchange(true) || !first_start_) return std::nullopt;
+  stop();
   const std::optional<state::SandboxDirectory> directory =
       fork_server_.directory(started_.run.name);
   if (!directory) return std::nullopt;
   // Connecting to a sandbox that is shutting down waits until it has ended.
-  if (removes_ != fork_request::End::Removes::never &&
+  if (terms_.removes != fork_request::End::Removes::never &&
       (fork_server_.reach(started_.run) || !directory->is_running()) &&
-      fork_server_.ask(fork_request::End{started_.run, removes_}))
+      fork_server_.ask(fork_request::End{started_.run, terms_.removes}))
     return std::nullopt;
   return started_.run.name;
 }

@@ -48,10 +48,16 @@ class CapturedCommand {
 
 class SessionSandbox {
  public:
-  // If `name` is empty, the sandbox is the one that the policy's run request selects.
-  SessionSandbox(const client::ForkServer& fork_server, std::string name,
-                 fork_request::End::Removes removes)
-      : fork_server_(fork_server), started_{{std::move(name)}}, removes_(removes) {}
+  struct Terms {
+    std::string name;  // if empty, the sandbox is the one that the policy's run request selects
+    fork_request::End::Removes removes = fork_request::End::Removes::never;
+    std::string policy;           // its name at the fork server
+    std::function<void()> admit;  // if set, called before each start, which it refuses by throwing
+    std::function<void()> on_first_start;
+  };
+
+  SessionSandbox(const client::ForkServer& fork_server, Terms terms)
+      : fork_server_(fork_server), terms_(std::move(terms)), started_{{terms_.name}} {}
 
   protocol::Started started();
   std::unique_ptr<client::LiveSandbox> reach();
@@ -62,6 +68,11 @@ class SessionSandbox {
   std::string checkpoint(const std::string& label);
   void rollback(const std::string& label);
   [[nodiscard]] const client::ForkServer& fork_server() const { return fork_server_; }
+  [[nodiscard]] const std::string& policy() const { return terms_.policy; }
+  // What the sandbox's policy says of a path or a host.
+  protocol::Reason why(const std::string& subject) {
+    return fork_server_.ask(fork_request::Why{started().run, subject, terms_.policy});
+  }
 
   // Makes room for one more background command by dropping the oldest that has ended. Throws if all
   // of them are still running.
@@ -72,21 +83,34 @@ class SessionSandbox {
   void note(const supervisor::Incidents& incidents);
   std::vector<protocol::Incident> incidents();
 
-  // Stops the sandbox. Returns its name if it was not removed.
+  // Stops the sandbox until a tool needs it again.
+  void suspend();
+  // Returns true once after each start that follows a suspension.
+  bool take_resumption() { return has_resumed_.exchange(false); }
+  // Stops the sandbox for good. Returns its name if it was not removed.
   std::optional<std::string> close();
+
+  // These three do not wait for a start or a stop.
+  [[nodiscard]] bool has_started() const { return has_started_; }
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
+  [[nodiscard]] bool has_running_commands();
 
   [[nodiscard]] std::mutex& editing() { return editing_; }
 
  private:
   void start();
+  void stop();
 
   const client::ForkServer& fork_server_;
-  std::mutex lifecycle_mutex_;  // guards the next five members
+  const Terms terms_;
+  std::mutex lifecycle_mutex_;  // held to change the next seven members
   protocol::Started started_;
-  fork_request::End::Removes removes_;
   std::optional<Clock::time_point> first_start_;
   std::unique_ptr<client::LiveSandbox> tie_;
-  bool is_closed_ = false;
+  std::atomic<bool> has_started_ = false;
+  std::atomic<bool> is_closed_ = false;
+  bool is_suspended_ = false;
+  std::atomic<bool> has_resumed_ = false;
 
   std::mutex editing_;
   std::mutex mutex_;

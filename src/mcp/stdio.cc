@@ -61,8 +61,8 @@ class StdioTransport {
   void handle(const std::string& line) {
     if (trim(line).empty()) return;
     if (line.size() > kMaxMcpMessageSize)
-      return send(McpSession::failure({}, -32600, "a message may have 8 MiB at most"));
-    McpSession::Response response = session_.accept(line);
+      return send(error_reply({}, kInvalidRequest, "a message may have 8 MiB at most"));
+    McpSession::Response response = session_.accept(McpRequest::parse(line));
     if (!response.reply.is_null()) send(response.reply);
     if (!response.call) return;
     calls_.push_back(

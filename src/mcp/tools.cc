@@ -25,6 +25,13 @@ Json schema_of(const std::vector<ToolField>& fields) {
 
 }  // namespace
 
+Json ToolResult::describe() const {
+  Json result = Fields{{"content", Json::List{Fields{{"type", "text"}, {"text", text}}}},
+                       {"isError", is_error}};
+  if (!structured.is_null()) result.set("structuredContent", structured);
+  return result;
+}
+
 Json McpTool::describe() const {
   return Fields{{"name", name},
                 {"title", title},

@@ -20,6 +20,9 @@ struct ToolResult {
   std::string text;
   Json structured;
   bool is_error = false;
+
+  // The result of tools/call.
+  [[nodiscard]] Json describe() const;
 };
 
 struct ToolField {
@@ -47,6 +50,12 @@ struct McpTool {
 };
 
 const std::vector<McpTool>& all_tools();
+
+// The same tools, each of which takes a sandbox's name, and two that create and end a sandbox. The
+// transport finds the sandbox.
+const std::vector<McpTool>& tools_with_handles();
+inline constexpr const char* kHandleArgument = "sandbox";
+inline constexpr const char* kCreateTool = "create_sandbox";
 
 std::vector<McpTool> command_tools();
 std::vector<McpTool> file_tools();

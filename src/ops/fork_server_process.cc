@@ -201,7 +201,8 @@ class RequestHandler {
     const std::unique_ptr<Sandbox> sandbox = open(fork_request.name);
     const workspace::ChangeSet set = sandbox->changes();
     const PathFilter filter(fork_request.paths, sandbox->workspace());
-    const plan::Plan plan = runtime::explain_sandbox(request_for("", fork_request.name));
+    const plan::Plan plan =
+        runtime::explain_sandbox(request_for(fork_request.policy, fork_request.name));
     protocol::Review review{.checkpoints = state::checkpoint_labels(sandbox->directory())};
     std::vector<const workspace::Change*> listed;
     for (size_t index = 0; index < set.changes.size(); ++index) {
@@ -229,7 +230,7 @@ class RequestHandler {
   }
 
   void perform(const fork_request::Why& fork_request) {
-    runtime::RunRequest request = request_for("", fork_request.run.name);
+    runtime::RunRequest request = request_for(fork_request.policy, fork_request.run.name);
     if (const std::unique_ptr<client::LiveSandbox> live = open(fork_request.run.name)->reach();
         live && live->supervisor() == fork_request.run.supervisor) {
       const std::vector<policy::Assignment> all = state::assignments_in(live->policy().assignments);

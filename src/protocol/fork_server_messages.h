@@ -139,8 +139,9 @@ struct Show {
   std::vector<std::string> paths;
   uint32_t max_listed = 0;
   uint32_t max_patch_bytes = 0;
+  std::string policy;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.paths, self.max_listed, self.max_patch_bytes);
+    return std::tie(self.name, self.paths, self.max_listed, self.max_patch_bytes, self.policy);
   }
 };
 
@@ -148,7 +149,8 @@ struct Why {
   using Answer = Reason;
   RunId run;
   std::string subject;
-  static auto fields(auto& self) { return std::tie(self.run, self.subject); }
+  std::string policy;
+  static auto fields(auto& self) { return std::tie(self.run, self.subject, self.policy); }
 };
 
 }  // namespace fork_request

@@ -37,6 +37,7 @@ struct ServiceSettings {
   std::vector<Template> templates;
   uint64_t max_sandboxes = 100;
   uint64_t max_rate = 1000;  // requests per second
+  uint64_t mcp_idle_milliseconds = 60'000;
   uint64_t max_upload = uint64_t{4} << 30;
   uint64_t max_builds = 4;  // these two are for each key
   uint64_t max_templates = 1000;
@@ -48,9 +49,10 @@ struct ServiceSettings {
   static auto fields(auto& self) {
     return std::tie(self.name, self.state_directory, self.key, self.keys_file, self.certificate,
                     self.private_key, self.hosts, self.preview_domain, self.preview_access,
-                    self.policy, self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
-                    self.max_builds, self.max_templates, self.pool_size, self.greeting,
-                    self.is_quiet, self.pauses_at_exit);
+                    self.policy, self.templates, self.max_sandboxes, self.max_rate,
+                    self.mcp_idle_milliseconds, self.max_upload, self.max_builds,
+                    self.max_templates, self.pool_size, self.greeting, self.is_quiet,
+                    self.pauses_at_exit);
   }
 };
 

@@ -68,6 +68,11 @@ class Fleet {
         const client::ForkServer& fork_server, workspace::Notify notify);
 
   Slot take_slot(const Caller& caller);
+  // `free_slot` is given the caller whose quota is used up, or null if the server's is. It returns
+  // whether to try again. Set it before the first request.
+  void on_slot_shortage(std::function<bool(const Caller*)> free_slot) {
+    free_slot_ = std::move(free_slot);
+  }
   // Both return null unless the caller owns a match.
   [[nodiscard]] std::shared_ptr<Instance> find(const Caller& caller, const std::string& id) const;
   [[nodiscard]] std::shared_ptr<Instance> find_snapshot(const Caller& caller,
@@ -176,6 +181,7 @@ class Fleet {
   const Keys& keys_;
   const client::ForkServer& fork_server_;
   workspace::Notify notify_;
+  std::function<bool(const Caller*)> free_slot_;
   Fd directory_;
   mutable std::mutex mutex_;
   Events events_;

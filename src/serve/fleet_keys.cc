@@ -19,19 +19,24 @@ Fleet::Slot Fleet::count_slot(const std::string& owner) {
 
 // What a revoked key has left behind does not count, as no client could remove it.
 Fleet::Slot Fleet::take_slot(const Caller& caller) {
-  Slot slot = count_slot(caller.name());
-  const std::lock_guard lock(tallies_mutex_);
-  if (caller.max_sandboxes() < settings_.max_sandboxes &&
-      tallies_[caller.name()].slots > caller.max_sandboxes())
-    refuse(429, "this key has {} sandboxes, which is its max-sandboxes; kill one first",
-           caller.max_sandboxes());
-  uint64_t total = 0;
-  for (const auto& [owner, tally] : tallies_)
-    total += tally.slots != 0 && keys_.named(owner) ? tally.slots : 0;
-  if (total > settings_.max_sandboxes)
+  while (true) {
+    Slot slot = count_slot(caller.name());
+    Lock lock(tallies_mutex_);
+    const bool is_over_quota = caller.max_sandboxes() < settings_.max_sandboxes &&
+                               tallies_[caller.name()].slots > caller.max_sandboxes();
+    uint64_t total = 0;
+    for (const auto& [owner, tally] : tallies_)
+      total += tally.slots != 0 && keys_.named(owner) ? tally.slots : 0;
+    lock.unlock();
+    if (!is_over_quota && total <= settings_.max_sandboxes) return slot;
+    slot.reset();
+    if (free_slot_ && free_slot_(is_over_quota ? &caller : nullptr)) continue;
+    if (is_over_quota)
+      refuse(429, "this key has {} sandboxes, which is its max-sandboxes; kill one first",
+             caller.max_sandboxes());
     refuse(429, "there are {} sandboxes, which is the server's --max-sandboxes",
            settings_.max_sandboxes);
-  return slot;
+  }
 }
 
 uint64_t Fleet::created(const Caller& caller) const {

@@ -1,121 +1,164 @@
 #include "serve/mcp_route.h"
 
-#include <algorithm>
+#include <poll.h>
 
-#include "base/text.h"
+#include "mcp/tools.h"
 
 namespace cordon::serve {
 namespace {
 
-constexpr std::chrono::hours kSessionIdleTimeout(1);
-constexpr std::chrono::seconds kEventKeepalive(20);
+constexpr std::chrono::seconds kMcpKeepalive(20);
+constexpr size_t kMaxMcpStreams = 256;  // each takes one of the server's connections
 constexpr const char* kSessionHeader = "mcp-session-id";
+constexpr const char* kVersionHeader = "mcp-protocol-version";
 
-bool is_initialize_request(std::string_view body) {
-  try {
-    const Json message = Json::parse(body);
-    return message.text("method", "") == "initialize" && !message["id"].is_null();
-  } catch (const Error&) {
-    return false;
+class McpStream {
+ public:
+  explicit McpStream(Exchange& exchange) : exchange_(exchange) {
+    exchange.add_header("X-Accel-Buffering", "no");
+    exchange.begin("text/event-stream");
   }
+
+  void send(const Json& message) {
+    exchange_.send("event: message\ndata: " + message.dump() + "\n\n");
+  }
+  // Throws Hangup if the client has disconnected.
+  void keep_alive() {
+    exchange_.tick()();
+    if (Clock::now() - last_comment_ < kMcpKeepalive) return;
+    last_comment_ = Clock::now();
+    exchange_.send(":\n\n");
+  }
+
+ private:
+  Exchange& exchange_;
+  Clock::time_point last_comment_ = Clock::now();
+};
+
+// Streams cannot be resumed, so a disconnect cancels the client's call.
+void deliver(Exchange& exchange, const mcp::McpSession::Response& response) {
+  if (!response.reply.is_null()) return exchange.reply(200, response.reply);
+  if (!response.call) return exchange.reply(202);
+  McpStream stream(exchange);
+  response.call([&](const Json& message) { stream.send(message); }, [&] { stream.keep_alive(); });
+  exchange.end();
+}
+
+std::string session_id_in(Exchange& exchange) {
+  std::string id = exchange.header(kSessionHeader);
+  if (id.empty()) refuse(400, "a request needs the Mcp-Session-Id that initialize gave");
+  return id;
+}
+
+[[noreturn]] void refuse_unknown_session() {
+  refuse(404, "there is no such session; initialize a new one");
+}
+
+std::string decoded_header(Exchange& exchange, std::string_view name) {
+  constexpr std::string_view kOpening = "=?base64?";
+  constexpr std::string_view kClosing = "?=";
+  constexpr size_t kFraming = kOpening.size() + kClosing.size();
+  std::string value = exchange.header(name);
+  if (value.size() < kFraming || !value.starts_with(kOpening) || !value.ends_with(kClosing))
+    return value;
+  return gateway::from_base64(value.substr(kOpening.size(), value.size() - kFraming)).value_or("");
+}
+
+// A proxy may act on the headers, so they must say what the body does. Returns the error reply.
+Json check_mirrored_headers(Exchange& exchange, const mcp::McpRequest& request) {
+  const auto mismatch = [&](std::string_view header) {
+    return mcp::error_reply(request.id, mcp::kHeaderMismatch,
+                            fmt::format("{} is missing, or differs from the body", header));
+  };
+  if (request.version.empty())
+    return mcp::error_reply(request.id, mcp::kInvalidParameters, "_meta needs the version too");
+  if (exchange.header(kVersionHeader) != request.version) return mismatch("MCP-Protocol-Version");
+  if (exchange.header("mcp-method") != request.method) return mismatch("Mcp-Method");
+  if (request.method == "tools/call" &&
+      request.parameters["name"] != Json(decoded_header(exchange, "mcp-name")))
+    return mismatch("Mcp-Name");
+  return {};
 }
 
 }  // namespace
 
-std::shared_ptr<McpSessions::Entry> McpSessions::find(const Caller& caller, const std::string& id,
-                                                      bool removes) {
-  if (id.empty()) refuse(400, "a request needs the Mcp-Session-Id that initialize gave");
-  const std::lock_guard lock(mutex_);
-  const auto found = sessions_.find(id);
-  if (found == sessions_.end() || !caller.owns(*found->second))
-    refuse(404, "there is no such session; initialize a new one");
-  std::shared_ptr<Entry> entry = found->second;
-  if (removes) sessions_.erase(found);
-  entry->used = Clock::now();
-  return entry;
-}
-
-void McpSessions::answer(Exchange& exchange, const Caller& caller) {
-  const std::string version = exchange.header("mcp-protocol-version");
-  if (!version.empty() && !mcp::is_mcp_version(version))
-    refuse(400, "the protocol version {} is not supported", version);
-  if (exchange.method() == "POST") return post(exchange, caller);
-  if (exchange.method() != "DELETE") {
-    exchange.add_header("Allow", "POST, DELETE");
-    refuse(405, "this server sends nothing unasked");
+void McpRoute::answer(Exchange& exchange, const Caller& caller) {
+  const bool is_post = exchange.method() == "POST";
+  const mcp::McpRequest request =
+      is_post ? mcp::McpRequest::parse(exchange.read_body()) : mcp::McpRequest();
+  const std::string version = exchange.header(kVersionHeader);
+  const bool is_stateless = version == mcp::kStatelessVersion || request.is_stateless();
+  if (!request.refusal.is_null()) return exchange.reply(400, request.refusal);
+  if (!is_stateless && !version.empty() && !mcp::is_session_version(version))
+    return exchange.reply(400, mcp::unsupported_version_reply(request.id, version));
+  if (is_post)
+    return is_stateless ? post_stateless(exchange, caller, request)
+                        : post_in_session(exchange, caller, request);
+  if (!is_stateless && exchange.method() == "DELETE") {
+    if (!sandboxes_.end(caller, McpSandboxes::Kind::session, session_id_in(exchange)))
+      refuse_unknown_session();
+    return exchange.reply(204);
   }
-  close(*find(caller, exchange.header(kSessionHeader), true));
-  exchange.reply(204);
+  if (!is_stateless && exchange.method() == "GET" && !exchange.header(kSessionHeader).empty())
+    return listen(exchange, caller);
+  exchange.add_header("Allow", is_stateless ? "POST" : "POST, DELETE");
+  refuse(405, "this server sends nothing unasked");
 }
 
-// Streams cannot be resumed, so a disconnect cancels the client's call.
-void McpSessions::post(Exchange& exchange, const Caller& caller) {
-  const std::string body = exchange.read_body();
-  std::string id = exchange.header(kSessionHeader);
-  if (id.empty() && is_initialize_request(body)) {
-    auto entry = std::make_shared<Entry>(fork_server_, "m" + random_hex(10), caller,
-                                         fleet_.take_slot(caller));
-    exchange.add_header(kSessionHeader, id = random_hex(16));
-    const std::lock_guard lock(mutex_);
-    sessions_[id] = std::move(entry);
+void McpRoute::post_in_session(Exchange& exchange, const Caller& caller,
+                               const mcp::McpRequest& request) {
+  const bool begins = exchange.header(kSessionHeader).empty() && request.method == "initialize" &&
+                      !request.id.is_null();
+  const std::string id =
+      begins ? sandboxes_.add(caller, McpSandboxes::Kind::session) : session_id_in(exchange);
+  if (begins) exchange.add_header(kSessionHeader, id);
+  const McpSandboxes::Use session = sandboxes_.use(caller, McpSandboxes::Kind::session, id);
+  if (!session) refuse_unknown_session();
+  deliver(exchange, session->accept(request));
+}
+
+void McpRoute::post_stateless(Exchange& exchange, const Caller& caller,
+                              const mcp::McpRequest& request) {
+  if (request.id.is_null()) return exchange.reply(202);
+  if (const Json refusal = check_mirrored_headers(exchange, request); !refusal.is_null())
+    return exchange.reply(400, refusal);
+  if (const Json reply = mcp::reply_without_sandbox(request, mcp::tools_with_handles());
+      !reply.is_null())
+    return exchange.reply(reply["error"]["code"] == Json(mcp::kNoSuchMethod) ? 404 : 200, reply);
+
+  constexpr McpSandboxes::Kind kKind = McpSandboxes::Kind::handle;
+  const bool creates = request.parameters.text("name") == mcp::kCreateTool;
+  const Json handle = creates ? sandboxes_.add(caller, kKind)
+                              : request.parameters["arguments"][mcp::kHandleArgument];
+  const McpSandboxes::Use session =
+      handle.is<std::string>() ? sandboxes_.use(caller, kKind, handle.string()) : nullptr;
+  if (!session) {
+    const std::string text = fmt::format(
+        "`{}` names no sandbox, or one that has ended. Call {}, and give the name that it returns.",
+        mcp::kHandleArgument, mcp::kCreateTool);
+    return exchange.reply(200, request.reply(mcp::ToolResult{text, {}, true}.describe()));
   }
-  const std::shared_ptr<Entry> entry = find(caller, id, false);
-  const mcp::McpSession::Response response = entry->session.accept(body);
-  if (!response.reply.is_null())
-    return exchange.reply(response.reply["id"].is_null() ? 400 : 200, response.reply);
-  if (!response.call) return exchange.reply(202);
-  exchange.begin("text/event-stream");
-  Clock::time_point last_comment = Clock::now();
-  response.call(
-      [&](const Json& message) {
-        exchange.send("event: message\ndata: " + message.dump() + "\n\n");
-      },
-      [&] {
-        exchange.tick()();
-        entry->used = Clock::now();
-        if (Clock::now() - last_comment < kEventKeepalive) return;
-        last_comment = Clock::now();
-        exchange.send(":\n\n");
-      });
-  exchange.end();
+  deliver(exchange, session->accept(request));
+  if (creates && !session->sandbox().has_started()) sandboxes_.end(caller, kKind, handle.string());
 }
 
-void McpSessions::close(Entry& entry) {
+// The server has nothing to send here. The stream's end is how it learns that the client has gone.
+void McpRoute::listen(Exchange& exchange, const Caller& caller) {
+  std::shared_ptr<void> counted;
   try {
-    if (const std::optional<std::string> name = entry.session.close())
-      notify_(
-          fmt::format("{0} has ended with changes or checkpoints; see `cordon diff {0}`", *name));
-  } catch (const Error& error) {
-    notify_(fmt::format("warning: cannot end an MCP session: {}", error.what()));
+    counted = streams_.take(kMaxMcpStreams, "MCP's streams");
+  } catch (const Error&) {
+    refuse(405, "the server has no room for another stream, and a session works without one");
   }
-}
-
-void McpSessions::sweep() {
-  if (closing_.valid() && closing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-    return;
-  const std::lock_guard lock(mutex_);
-  const auto idle = std::ranges::find_if(sessions_, [](const auto& each) {
-    return Clock::now() - each.second->used.load() > kSessionIdleTimeout;
-  });
-  if (idle == sessions_.end()) return;
-  closing_ = std::async(std::launch::async, [this, entry = idle->second]() mutable {
-    close(*std::exchange(entry, {}));
-  });
-  sessions_.erase(idle);
-}
-
-void McpSessions::close_all() {
-  std::unique_lock lock(mutex_);
-  const auto all = std::exchange(sessions_, {});
-  lock.unlock();
-  for (const auto& [id, entry] : all) close(*entry);
-  if (closing_.valid()) closing_.wait();
-}
-
-size_t McpSessions::count(const Caller& caller) {
-  const std::lock_guard lock(mutex_);
-  return std::ranges::count_if(sessions_,
-                               [&](const auto& each) { return caller.owns(*each.second); });
+  const McpSandboxes::Use session = sandboxes_.listen(caller, session_id_in(exchange));
+  if (!session) refuse_unknown_session();
+  McpStream stream(exchange);
+  while (!is_closing_ && !session->sandbox().is_closed()) {
+    pollfd hangup{exchange.socket().get(), POLLRDHUP, 0};
+    poll(&hangup, 1, 500);
+    stream.keep_alive();
+  }
+  exchange.end();
 }
 
 }  // namespace cordon::serve

@@ -1,45 +1,27 @@
-// MCP's Streamable HTTP transport. Each session has a sandbox of its own.
+// MCP's Streamable HTTP transport. Up to version 2025-11-25, each session has a sandbox of its own.
+// Later there are no sessions: a tool creates a sandbox, and each call names one.
 #pragma once
 
-#include "mcp/session.h"
-#include "serve/fleet.h"
+#include "serve/mcp_sandboxes.h"
 
 namespace cordon::serve {
 
-class McpSessions {
+class McpRoute {
  public:
-  McpSessions(const client::ForkServer& fork_server, Fleet& fleet, workspace::Notify notify)
-      : fork_server_(fork_server), fleet_(fleet), notify_(std::move(notify)) {}
+  explicit McpRoute(McpSandboxes& sandboxes) : sandboxes_(sandboxes) {}
 
   void answer(Exchange& exchange, const Caller& caller);
-  // Closes sessions that have been idle for too long. Call it often, from one thread.
-  void sweep();
-  void close_all();
-  [[nodiscard]] size_t count(const Caller& caller);
+  // Ends the streams that clients listen to, which would otherwise delay the server's exit.
+  void end_streams() { is_closing_ = true; }
 
  private:
-  struct Entry {
-    Entry(const client::ForkServer& fork_server, const std::string& name, const Caller& caller,
-          Fleet::Slot held)
-        : owner(caller.name()),
-          slot(std::move(held)),
-          session(fork_server, name, fork_request::End::Removes::if_empty) {}
-    std::string owner;
-    Fleet::Slot slot;
-    mcp::McpSession session;
-    std::atomic<Clock::time_point> used = Clock::now();
-  };
+  void post_in_session(Exchange& exchange, const Caller& caller, const mcp::McpRequest& request);
+  void post_stateless(Exchange& exchange, const Caller& caller, const mcp::McpRequest& request);
+  void listen(Exchange& exchange, const Caller& caller);
 
-  void post(Exchange& exchange, const Caller& caller);
-  std::shared_ptr<Entry> find(const Caller& caller, const std::string& id, bool removes);
-  void close(Entry& entry);
-
-  const client::ForkServer& fork_server_;
-  Fleet& fleet_;
-  workspace::Notify notify_;
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Entry>> sessions_;
-  std::future<void> closing_;
+  McpSandboxes& sandboxes_;
+  Quota streams_;
+  std::atomic<bool> is_closing_ = false;
 };
 
 }  // namespace cordon::serve

@@ -24,7 +24,7 @@ void send_error(Exchange& exchange, int status, const std::string& message) {
   if (exchange.status() != 0) return;
   exchange.set_reason(message);
   exchange.reply(status, exchange.path() == "/mcp"
-                             ? mcp::McpSession::failure({}, -32000, message)
+                             ? mcp::error_reply({}, -32000, message)
                              : Json(Fields{{"code", status}, {"message", message}}));
 }
 
@@ -115,14 +115,14 @@ void Router::route_instance(Exchange& exchange, Instance& instance) {
 
 void Router::close() {
   if (settings_.pauses_at_exit) fleet_.stop_all();
-  mcp_.close_all();
+  mcp_sandboxes_.end_all();
   fleet_.close_pool();
 }
 
 void Router::sweep() {
   fleet_.sweep();
   templates_.sweep();
-  mcp_.sweep();
+  mcp_sandboxes_.sweep();
 }
 
 }  // namespace cordon::serve

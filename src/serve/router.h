@@ -19,16 +19,19 @@ class Router : public Handler {
         wrong_keys_(notify),
         fleet_(settings, keys_, fork_server, notify),
         templates_(settings, keys_, fork_server, fleet_, notify),
-        mcp_(fork_server, fleet_, notify),
+        mcp_sandboxes_(fork_server, fleet_,
+                       std::chrono::milliseconds(settings.mcp_idle_milliseconds), notify),
+        mcp_(mcp_sandboxes_),
         previews_(settings, fleet_, instance_requests_, kMaxSandboxRequests),
         prometheus_(keys_, fleet_, fork_server,
-                    [this](const Caller& owner) { return mcp_.count(owner); }) {}
+                    [this](const Caller& owner) { return mcp_sandboxes_.count(owner); }) {}
 
   void answer(Exchange& exchange, const std::function<void()>& on_authenticated) override;
   void sweep() override;
   void begin_closing() override {
     fleet_.events().close();
     templates_.close();
+    mcp_.end_streams();
   }
   // Ends the sandboxes of MCP sessions. The next server adopts the others.
   void close() override;
@@ -48,7 +51,8 @@ class Router : public Handler {
   WrongKeys wrong_keys_;
   Fleet fleet_;
   Templates templates_;
-  McpSessions mcp_;
+  McpSandboxes mcp_sandboxes_;
+  McpRoute mcp_;
   Quota instance_requests_;
   Previews previews_;
   Prometheus prometheus_;

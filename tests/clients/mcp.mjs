@@ -1,29 +1,23 @@
 // Over stdio if COMMAND is set, and else over HTTP. The client checks each result's schema.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { connect } from "./mcp-client.mjs";
 import { until } from "./support.mjs";
 
-const { COMMAND, DECOY, E2B_API_KEY, E2B_API_URL } = process.env;
-const [command, ...args] = JSON.parse(COMMAND ?? "[]");
-const requestInit = { headers: { Authorization: `Bearer ${E2B_API_KEY}` } };
-const transport = command
-  ? new StdioClientTransport({ command, args, env: process.env })
-  : new StreamableHTTPClientTransport(new URL("/mcp", E2B_API_URL), { requestInit });
-const client = new Client({ name: "test", version: "1" });
-await client.connect(transport);
+const { COMMAND, DECOY, VERSION } = process.env;
+const client = await connect(VERSION, JSON.parse(COMMAND ?? "[]"));
 const { tools } = await client.listTools();
 const called = new Set();
+const hasHandles = VERSION === "2026-07-28" && !COMMAND;
+const handle = {};
 after(async () => {
-  await transport.terminateSession?.();
+  await client.transport.terminateSession?.();
   await client.close();
 });
 
 function attempt(name, given = {}, options) {
   called.add(name);
-  return client.callTool({ name, arguments: given }, undefined, options);
+  return client.use(name, { ...handle, ...given }, options);
 }
 async function call(...words) {
   const result = await attempt(...words);
@@ -36,6 +30,7 @@ async function fails(name, given, words) {
   assert.match(result.content[0].text, words);
 }
 const run = (command, more, options) => call("run_command", { command, ...more }, options);
+if (hasHandles) Object.assign(handle, await call("create_sandbox"));
 
 test("a command's streams, directory, input and exit code", async () => {
   const result = await run("cat b.txt -; echo e >&2; exit 3", { cwd: "src", stdin: "in" });
@@ -113,6 +108,11 @@ test("it does not tell what the host has", async () => {
   const about = async (subject) =>
     JSON.stringify(await call("explain_denial", { subject })).replaceAll(subject, "");
   assert.equal(await about(DECOY), await about(`${DECOY}-absent`));
+});
+
+test("a sandbox that was ended is gone", { skip: !hasHandles }, async () => {
+  assert.deepEqual(await call("end_sandbox"), { kept: true });
+  await fails("run_command", { command: "true" }, /names no sandbox, or one that has ended/);
 });
 
 test("every tool was driven, and each is annotated", () => {

@@ -52,17 +52,18 @@ def session(box, *flags):
             process.kill()
 
 
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_the_official_sdk_drives_every_tool(box, transport):
+def test_the_official_sdk_drives_every_tool(box, transport, version):
     box.write(".env", "secret\n")
     before = tree_of(box.project)
     if transport == "stdio":
         become = ["setpriv", f"--reuid={box.uid}", f"--regid={box.gid}", "--clear-groups"]
         command = json.dumps([*become, box.program, "mcp", *POLICY])
-        node(box, "mcp.mjs", env={"COMMAND": command}).ok()
+        node(box, "mcp.mjs", env={"COMMAND": command, "VERSION": version}).ok()
     else:
         with serve(box, *POLICY) as server:
-            server.node("mcp.mjs")
+            server.node("mcp.mjs", VERSION=version)
     [name] = box.sandboxes()
     assert box.changes(name) == ["A\tnew/c.txt"] and tree_of(box.project) == before
     assert [each["line"] for each in box.log(name, event="refusal")] == ["cd src && git push -f"]
@@ -83,7 +84,8 @@ def test_the_conformance_suite(user):
                 if name.lower() != "transfer-encoding":
                     self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(reply.read())
+            if self.command != "GET":  # that stream stays open, and carries no message
+                self.wfile.write(reply.read())
 
         do_GET = do_DELETE = do_POST
 

@@ -14,13 +14,16 @@ class Session : public ThrowawayDirectory {
  protected:
   void SetUp() override {
     ThrowawayDirectory::SetUp();
-    session.emplace(fork_server.emplace(Fd(), path + "/state"), "", fork_request::End::Removes());
+    session.emplace(fork_server.emplace(Fd(), path + "/state"), SessionSandbox::Terms());
   }
 
+  McpSession::Response accept(std::string_view text) {
+    return session->accept(McpRequest::parse(text));
+  }
   McpSession::Response ask(const char* method, const Json& parameters = {}, const Json& id = 1) {
     const Json message = {
         {"jsonrpc", "2.0"}, {"id", id}, {"method", method}, {"params", parameters}};
-    return session->accept(message.dump());
+    return accept(message.dump());
   }
   McpSession::Response call(const Json& arguments, const Json& id = 1) {
     return ask("tools/call", {{"name", "read_file"}, {"arguments", arguments}}, id);
@@ -42,16 +45,17 @@ TEST_F(Session, AKnownVersionIsKeptAndAnyOtherGetsAKnownOne) {
         .text("protocolVersion");
   };
   EXPECT_EQ(agreed("2024-11-05"), "2024-11-05");
-  EXPECT_TRUE(is_mcp_version(agreed("1999-01-01")));
+  EXPECT_TRUE(is_session_version(agreed("1999-01-01")));
+  EXPECT_EQ(agreed("2026-07-28"), "2025-11-25");
 }
 
 TEST_F(Session, EachKindOfBadRequestHasItsCode) {
   const auto code = [](const McpSession::Response& response) {
     return response.reply["error"]["code"].dump();
   };
-  EXPECT_EQ(code(session->accept("{")), "-32700");
-  EXPECT_EQ(code(session->accept("[]")), "-32600");
-  EXPECT_EQ(code(session->accept(R"({"jsonrpc":"1.0","id":1,"method":"ping"})")), "-32600");
+  EXPECT_EQ(code(accept("{")), "-32700");
+  EXPECT_EQ(code(accept("[]")), "-32600");
+  EXPECT_EQ(code(accept(R"({"jsonrpc":"1.0","id":1,"method":"ping"})")), "-32600");
   EXPECT_EQ(code(ask("ping", {}, true)), "-32600");
   EXPECT_EQ(code(ask("resources/list")), "-32601");
   EXPECT_EQ(code(ask("tools/call", {{"name", "apply"}})), "-32602");
@@ -60,7 +64,7 @@ TEST_F(Session, EachKindOfBadRequestHasItsCode) {
 TEST_F(Session, ANotificationOrAReplyGetsNoAnswer) {
   for (const char* text :
        {R"({"jsonrpc":"2.0","method":"anything"})", R"({"jsonrpc":"2.0","id":1,"result":{}})"}) {
-    const McpSession::Response response = session->accept(text);
+    const McpSession::Response response = accept(text);
     EXPECT_TRUE(response.reply.is_null() && !response.call) << text;
   }
 }

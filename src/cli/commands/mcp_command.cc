@@ -30,7 +30,7 @@ int mcp_command(const Arguments& arguments) {
 
   using enum fork_request::End::Removes;
   const auto removes = request.separate ? if_empty : never;
-  mcp::McpSession session(fork_server, "", request.discarded ? always : removes);
+  mcp::McpSession session(fork_server, {.removes = request.discarded ? always : removes});
   const std::optional<std::string> name = mcp::serve_mcp_on_stdio(session);
   const std::optional<state::SandboxDirectory> directory =
       name ? fork_server.directory(*name) : std::nullopt;

@@ -107,7 +107,7 @@ class Service {
     parser.option("tls-key", "FILE", "and this private key",
                   [this](const std::string& path) { settings_.private_key = path; });
     parser.option("max-sandboxes", "N",
-                  "counts paused ones, snapshots and MCP sessions too (default: 100)",
+                  "counts paused ones, snapshots and running MCP ones too (default: 100)",
                   [this](const std::string& n) { settings_.max_sandboxes = parse_count(n); });
     parser.option("max-rate", "N", "requests a second, for each key and token (default: 1000)",
                   [this](const std::string& n) { settings_.max_rate = parse_count(n); });
@@ -123,6 +123,12 @@ class Service {
     parser.option(
         "pool", "N", "keep N sandboxes of each template ready for creates (default: 0)",
         [this](const std::string& n) { settings_.pool_size = n == "0" ? 0 : parse_count(n); });
+    parser.option(
+        "mcp-idle", "DURATION",
+        "an MCP sandbox that has been idle so long gives up its slot to another (default: 1m)",
+        [this](const std::string& text) {
+          settings_.mcp_idle_milliseconds = policy::parse_duration(text).count();
+        });
     options_.add_policy(parser);
     add_confirmation_and_progress(parser, options_.request);
   }
