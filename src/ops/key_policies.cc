@@ -21,7 +21,7 @@ void separate_shared_files(const std::string& key, policy::Policy& policy) {
     if (!*name) continue;
     const std::string shared = (*name)->text();
     *name = policy::SandboxName(
-        fmt::format("{:.24}.{:.24}.{:.14}", shared, key, sha256_hex(shared + "/" + key)));
+        fmt::format("{:.24}.{:.24}.{:.14}", shared, key, sha256_hex(join(shared, key))));
   }
 }
 

@@ -71,6 +71,7 @@ std::optional<Caller> Keys::named(const std::string& name) const {
 std::vector<Caller> Keys::all() const {
   std::vector<Caller> all;
   const std::lock_guard lock(mutex_);
+  all.reserve(table_.by_name.size());
   for (const auto& [name, caller] : table_.by_name) all.push_back(caller);
   return all;
 }

@@ -5,7 +5,7 @@
 namespace cordon::serve {
 namespace {
 
-constexpr uint64_t kMaxWrongPerSecond = 10;
+constexpr uint64_t kMaxWrongPerSecond = 30;
 
 Address peer_address(FdRef socket) {
   SocketAddress peer;

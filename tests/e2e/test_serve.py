@@ -37,13 +37,10 @@ def test_one_sandboxs_token_opens_no_other(server):
     ):
         assert server.ask(*request, other)[0] in (200, 204)
         for token in (one["envdAccessToken"], KEY, ""):
-            wrong = other | {"envdAccessToken": token}
-            # A 429, for too many wrong tokens, comes after the wait that the next request needs.
-            assert any(server.ask(*request, wrong)[0] == 401 for _ in range(2))
-    assert any("unauthenticated" in server.run(stolen, "touch stolen") for _ in range(2))
+            assert server.ask(*request, other | {"envdAccessToken": token})[0] == 401
+    assert "unauthenticated" in server.run(stolen, "touch stolen")
     assert DONE in server.run(other, "test ! -e stolen")
-    as_key = {"X_API_KEY": one["envdAccessToken"]}
-    assert any(server.ask("GET", "/sandboxes", **as_key)[0] == 401 for _ in range(2))
+    assert server.ask("GET", "/sandboxes", X_API_KEY=one["envdAccessToken"])[0] == 401
 
 
 def test_the_key_is_always_needed_and_never_inside(user):

@@ -185,3 +185,18 @@ def test_a_policy_under_which_sandboxes_could_meet_is_refused(user, flags, error
     flags = [user.outside if word == "OUTSIDE" else word for word in flags]
     result = user.cordon("serve", "--listen", "127.0.0.1:0", "--keys", path, *flags)
     assert result.status == 125 and error in result.err, result.err
+
+
+def test_a_prepared_sandbox_has_the_policy_and_the_owner_of_the_key_that_takes_it(user):
+    keys = (table("ada", 'files.hide = ["a.txt"]'), table("bob"))
+    with serve_team(user, *keys, flags=["--pool", "1"]) as team:
+        taken = set()
+        for name in ("ada", "bob") * 2:
+            wait_until(lambda: len(user.supervisors()) > len(taken))
+            sandbox = team[name].create()
+            taken.add(sandbox["sandboxID"])
+            assert succeeds(team[name], sandbox, f"grep one {user.project}/a.txt") == (
+                name == "bob"
+            )
+            assert user.listed()[sandbox["sandboxID"]]["owner"] == name
+        assert [len(get(team[name], "/sandboxes")) for name in ("ada", "bob")] == [2, 2]

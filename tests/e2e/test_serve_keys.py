@@ -230,7 +230,7 @@ def test_a_replaced_key_keeps_its_sandboxes_with_new_tokens(user):
 
 
 def test_wrong_keys_and_tokens_are_limited_and_right_ones_are_not(user):
-    with serve(user) as server, ThreadPoolExecutor(24) as pool:
+    with serve(user) as server, ThreadPoolExecutor(60) as pool:
         sandbox = server.create()
         wrong = [
             lambda: server.ask("GET", "/sandboxes", X_API_KEY="guess")[0],
@@ -240,7 +240,7 @@ def test_wrong_keys_and_tokens_are_limited_and_right_ones_are_not(user):
         assert [ask() for ask in wrong] == [401] * 3
 
         def is_limited():
-            guesses = [pool.submit(ask) for ask in wrong * 8]
+            guesses = [pool.submit(ask) for ask in wrong * 20]
             while not all(each.done() for each in guesses):
                 assert server.ask("GET", "/health", None, sandbox)[0] == 204
                 assert server.ask("GET", "/sandboxes")[0] == 200
@@ -248,7 +248,7 @@ def test_wrong_keys_and_tokens_are_limited_and_right_ones_are_not(user):
             return all(429 in [each.result() for each in guesses[kind::3]] for kind in range(3))
 
         wait_until(is_limited)
-    assert (user.root / "server.log").read_text().count("127.0.0.1 sends more than 10 wrong") == 1
+    assert (user.root / "server.log").read_text().count("127.0.0.1 sends more than 30 wrong") == 1
 
 
 def test_pause_at_exit_leaves_no_process_and_keeps_the_files(user):
