@@ -190,8 +190,9 @@ image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& 
   });
 }
 
-// The login goes in a file, as every user can read a program's arguments. Without a PATH, skopeo
-// finds none of the user's credential helpers, which it would ask in addition to that file.
+// The login goes in a file, as every user can read a program's arguments. If that file has none for
+// the registry or for its mirror, skopeo tries the user's files and credential helpers. So it gets
+// no PATH, and a home that has only the user's registries.conf, policy.json and the like.
 image::StoredImage pull_for_client(const policy::ImageName& reference,
                                    const policy::ImageName& name, const std::string& login,
                                    uint64_t max_bytes) {
@@ -201,10 +202,14 @@ image::StoredImage pull_for_client(const policy::ImageName& reference,
     Json logins;
     logins.member("auths").member(policy::registry_of(reference.text())).set("auth", login);
     create_file(kCurrentDirectory, join(draft, "login.json"), logins.dump(), 0600);
-    run_skopeo({skopeo, "copy", "--remove-signatures",
-                login.empty() ? "--src-no-creds" : "--src-authfile=login.json",
-                "docker://" + reference.text(), "oci:layout:image"},
-               draft, max_bytes, false, {"PATH=/nonexistent"});
+    const std::string settings = join(plan::find_place(std::nullopt).caller.home.path, ".config");
+    check(symlink(settings.c_str(), join(draft, ".config").c_str()), "link to {}", settings);
+    run_skopeo(
+        {skopeo, "copy", "--remove-signatures",
+         login.empty() ? "--src-no-creds" : "--src-authfile=login.json",
+         "docker://" + reference.text(), "oci:layout:image"},
+        draft, max_bytes, false,
+        {"HOME=" + draft, "PATH=/nonexistent", "XDG_CONFIG_HOME=/nonexistent", "DOCKER_CONFIG"});
     return open_file(kCurrentDirectory, join(draft, "layout"), kOpenDirectory);
   });
 }

@@ -152,8 +152,7 @@ void apply_built_template(const protocol::BuiltTemplate& built, runtime::RunRequ
 }
 
 protocol::PolicyResources resources_of(const policy::Policy& policy) {
-  return {policy.limits.memory.value_or(0), policy.limits.cpus.value_or(0),
-          policy.image.has_value()};
+  return {policy.limits.memory.value_or(0), policy.limits.cpus.value_or(0)};
 }
 
 // The steps notice the timeout themselves, and name it. This ends what else may hang, such as a

@@ -58,8 +58,7 @@ struct BuildEvent {
 struct PolicyResources {
   uint64_t memory = 0;  // these two are 0 without a limit
   uint64_t cpus = 0;
-  bool has_image = false;
-  static auto fields(auto& self) { return std::tie(self.memory, self.cpus, self.has_image); }
+  static auto fields(auto& self) { return std::tie(self.memory, self.cpus); }
 };
 
 namespace fork_request {

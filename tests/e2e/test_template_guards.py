@@ -11,6 +11,7 @@ from box import tree_of, wait_until
 from images import Layout, busybox, configuration, file, link, tar
 from internet import Server, serve_in_thread
 from serving import serve
+from teams import get, serve_team, table
 from templating import FROM_BASE, Build, build, copy, import_template_base, in_new_sandbox, run
 
 LOGIN = base64.b64encode(b"operator:made-up").decode()
@@ -113,6 +114,23 @@ def test_a_pull_has_the_clients_login_and_never_the_operators(box, registry):
     assert box.host(f"grep -rl made-up-too {box.state}").out == ""
 
 
+@pytest.mark.parametrize(
+    "path", [".docker/config.json", ".dockercfg", ".config/containers/auth.json"]
+)
+def test_an_empty_login_does_not_fall_back_on_the_operators(box, registry, path):
+    del box.env["REGISTRY_AUTH_FILE"]
+    logins = {registry.host: {"auth": LOGIN}}
+    box.write(box.home / path, json.dumps(logins if path == ".dockercfg" else {"auths": logins}))
+    box.env["XDG_RUNTIME_DIR"] = str(box.home)
+    image = f"{registry.host}/private"
+    box.cordon("image", "pull", image).ok()
+    registry.requests.clear()
+    empty = {"type": "registry", "username": "", "password": ""}
+    with serve(box, "--build-from", f"{registry.host}/*") as server:
+        build(server, fromImage=image, fromImageRegistry=empty).failed("base", "cannot pull")
+    assert "Basic " + LOGIN not in {login for _, login in registry.requests}
+
+
 def test_an_image_of_the_operators_needs_its_exact_name(box, registry):
     name, layer = f"{registry.host}/private", tar(*busybox(), file("secret", b"ours\n"))
     box.cordon("image", "import", Layout(box, "ours").add(layer), name).ok()
@@ -157,6 +175,45 @@ def test_a_step_has_only_the_servers_network_and_none_of_its_files(box, internet
         assert any("denied other.test" in line and "--allow other.test" in line for line in lines)
         build(server, run(f"cat {box.project}/a.txt")).failed("1", "status 1")
     assert {host for _, host, _ in internet.requests} == {"api.test"}
+
+
+def test_a_key_has_none_of_anothers_templates_uploads_cache_or_pulls(box, registry):
+    random = run("cat /proc/sys/kernel/random/uuid >value")
+    upload = copy(tar(file("notes", b"ada's\n")), "notes", "notes")
+    image = f"{registry.host}/private"
+    login = {"type": "registry", "username": "ada", "password": "made-up-too"}
+    flags = (*FROM_BASE, "--build-from", f"{registry.host}/*")
+    with serve_team(box, table("ada"), table("bob"), flags=flags) as team:
+        ada, bob = team["ada"], team["bob"]
+        adas = build(ada, random, upload).ok()
+        assert "cached" in build(ada, random, upload, name="again").ok().lines()
+        build(ada, name="pulled", fromImage=image, fromImageRegistry=login).ok()
+
+        assert get(bob, "/templates") == []
+        for path in (f"{adas.path}/status", f"{adas.path}/logs", "/templates/aliases/app"):
+            assert (ada.ask("GET", path)[0], bob.ask("GET", path)[0]) == (200, 404)
+        for name in (adas.template, "again"):
+            assert bob.ask("POST", "/sandboxes", {"templateID": name})[0] == 404
+            assert bob.ask("DELETE", "/templates/" + name)[0] == 404
+            build(bob, fromTemplate=name, status=404)
+        (stored, *_) = box.state.glob("images/names/templates.invalid*")
+        build(bob, fromImage=stored.name.replace("%", "/")).failed("base", "--build-from")
+        build(bob, fromImage=image).failed("base", "cannot pull")
+        assert not Build(bob).link(upload["filesHash"])[0]
+        by_hash = {key: upload[key] for key in upload if key != "archive"}
+        build(bob, random, by_hash).failed("2", "not been uploaded")
+        build(bob, random).ok()
+        assert in_new_sandbox(ada, "cat value") != in_new_sandbox(bob, "cat value")
+
+
+def test_a_build_ends_when_its_keys_policy_changes(box):
+    with serve_team(box, table("ada"), flags=FROM_BASE) as team:
+        started = build(team["ada"], run("echo runs; sleep 60"))
+        wait_until(lambda: "runs" in started.lines())
+        team.rewrite(table("ada", "[ada.limits]", 'memory = "512M"'))
+        started.failed("1", "policy has changed")
+        wait_until(lambda: box.sandboxes() == [])
+        build(team["ada"], resources={"memoryMB": 1024}, status=400)
 
 
 def test_steps_need_the_operators_consent(box):

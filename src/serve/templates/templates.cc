@@ -69,9 +69,9 @@ void check_resources(const protocol::PolicyResources& most, const BuildRecord& b
 std::shared_ptr<Instance> Templates::create_sandbox(const Caller& caller, InstanceRecord record,
                                                     Fleet::Seconds timeout) {
   const TemplateReference reference(record.requested_template);
-  const TemplateCatalog::Lease build = fleet_.find_snapshot(caller, record.requested_template)
-                                           ? nullptr
-                                           : catalog_.lease(caller, reference);
+  const bool is_built = catalog_.find(caller, reference.name) &&
+                        !fleet_.find_snapshot(caller, record.requested_template);
+  const TemplateCatalog::Lease build = is_built ? catalog_.lease(caller, reference) : nullptr;
   if (!build) return fleet_.create(caller, std::move(record), timeout);
   record.template_name = build->server_template;
   record.built = build->built();
@@ -153,8 +153,8 @@ TemplateBuilds::Order Templates::prepare_build(const Caller& caller, BuildSpecif
   const bool inherits = parent && asked.start_command.empty() && asked.ready_command.empty();
   build.start_command = inherits ? parent->start_command : asked.start_command;
   build.ready_command = inherits ? parent->ready_command : asked.ready_command;
-  const bool makes_image = !asked.image.empty() || !asked.steps.empty() || most.has_image ||
-                           (parent && !parent->image.empty());
+  const bool makes_image =
+      !asked.image.empty() || !asked.steps.empty() || (parent && !parent->image.empty());
   if (makes_image) build.image = catalog_.image_named(build.id);
   if (!asked.image.empty()) {
     build.pulled_base = catalog_.image_named(
