@@ -30,6 +30,8 @@ class Monitor {
   virtual void freeze(bool /*is_frozen*/) {}
   // Why the machine has stopped or is stopping, if it has.
   virtual std::optional<protocol::Outcome> termination_reason() = 0;
+  // How many processes the memory limit has killed on a remote machine.
+  virtual uint64_t memory_kills() { return 0; }
   // The tail of the output of the machine's kernel and of the process that runs it.
   virtual std::string console() = 0;
   [[nodiscard]] virtual std::optional<protocol::TransferCounts> transferred() const {

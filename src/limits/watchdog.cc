@@ -384,6 +384,7 @@ void Watchdog::watch(Poller& poller) {
 }
 
 uint64_t Watchdog::memory_kills() {
+  if (plan_.remote) return monitor_ != nullptr ? monitor_->memory_kills() : 0;
   if (!memory_kills_) return oom_monitor_.fd ? oom_monitor_.kills() : 0;
   if (eventfd_t count = 0; eventfd_read(memory_kills_.get(), &count) == 0) taken_kills_ += count;
   return taken_kills_;

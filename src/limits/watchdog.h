@@ -38,7 +38,7 @@ class Watchdog {
   void watch(Poller& poller);
 
   // How many processes the memory limit has killed. A kill counts before its
-  // victim has exited. Only for a sandbox that outlives that limit, and is no VM.
+  // victim has exited. Only for a sandbox that outlives that limit. Always 0 for a VM.
   uint64_t memory_kills();
 
   // The limit that was exceeded, or the failure that the backend's monitor reports. Does not block.

@@ -129,15 +129,15 @@ struct Policy {
   CapabilitySet max_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
   bool allow_nesting = false;
   bool engine = false;  // a private container engine, in a VM
+  // Set by `serve`: unless `user` or the image names another, the commands' user is `user`, with
+  // the home /home/user.
+  bool is_served = false;
 
   NetworkPolicy network;
   GitAccess git;
   AgentPolicy agent;
   Limits limits;
   CommandRules commands;
-  // Set by `serve`: unless `user` or the image names another, the commands' user is `user`, with
-  // the home /home/user.
-  bool is_served = false;
 
   std::vector<Assignment> assignments;  // the assignments that built this policy
   std::vector<std::string> files;    // the policy files that were read, and the env files they name

@@ -78,6 +78,7 @@ struct SandboxSpec {
   uint64_t disk = 0;
   uint64_t timeout = 0;
   bool has_terminal = false;
+  bool outlives_memory_limit = false;
   bool is_debugging = false;                 // the agent then sends its debug log
   bool has_interfaces = false;               // network interfaces exist, and are firewalled
   std::vector<std::string> accepted_mounts;  // where the user lets a cluster add mounts
@@ -87,8 +88,8 @@ struct SandboxSpec {
                     self.workspace, self.home, self.user, self.inside.uid, self.inside.gid,
                     self.capabilities, self.filter.allow_nesting, self.filter.intercept_connects,
                     self.filter.trace, self.memory, self.cpus, self.pids, self.disk, self.timeout,
-                    self.has_terminal, self.is_debugging, self.has_interfaces,
-                    self.accepted_mounts);
+                    self.has_terminal, self.outlives_memory_limit, self.is_debugging,
+                    self.has_interfaces, self.accepted_mounts);
   }
 };
 
@@ -121,6 +122,13 @@ struct Terminated {
   static constexpr uint8_t kTag = 6;
   Outcome outcome;
   static auto fields(auto& self) { return std::tie(self.outcome); }
+};
+
+// How many processes the memory limit has killed so far, in a sandbox that outlives it.
+struct MemoryKills {
+  static constexpr uint8_t kTag = 12;
+  uint64_t total = 0;
+  static auto fields(auto& self) { return std::tie(self.total); }
 };
 
 // One line of the agent's debug log.
@@ -180,12 +188,13 @@ struct Fetched {
 using ProxyToAgent = std::variant<remote_message::SandboxSpec, remote_message::End>;
 using AgentToProxy =
     std::variant<remote_message::Delivered, remote_message::Running, remote_message::Terminated,
-                 remote_message::Ended, remote_message::Log>;
+                 remote_message::Ended, remote_message::Log, remote_message::MemoryKills>;
 
 // Sent by the remote proxy to the supervisor, one in each packet.
 using RemoteProxyEvent =
     std::variant<remote_message::Delivered, remote_message::Running, remote_message::Terminated,
-                 remote_message::Lost, remote_message::Fetched, TransferCounts>;
+                 remote_message::Lost, remote_message::Fetched, TransferCounts,
+                 remote_message::MemoryKills>;
 
 }  // namespace cordon::protocol
 

@@ -116,6 +116,7 @@ void RemoteConnection::read_stream(remote_message::MuxStream stream) {
   std::array<char, kMaxRead> buffer;
   const ssize_t count = read(end.socket.get(), buffer.data(), buffer.size());
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (stream == remote_message::MuxStream::channel && before_channel_data_) before_channel_data_();
   send(remote_message::Bytes{stream, std::string(buffer.data(), std::max<ssize_t>(count, 0))});
   if (count <= 0) end = {.has_ended = true};
 }

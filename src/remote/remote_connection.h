@@ -28,6 +28,8 @@ class RemoteConnection {
 
   // A stream closes in both directions at once. Data that arrives before `attach` is buffered.
   void attach(remote_message::MuxStream stream, Fd socket);
+  // `call` may send what must arrive before the data that has just been read from the channel.
+  void precede_channel_data(std::function<void()> call) { before_channel_data_ = std::move(call); }
   // Drops further data for the stream. Its socket is closed once the buffered data is written.
   void cut(remote_message::MuxStream stream) {
     streams_.at(static_cast<size_t>(stream)).has_ended = true;
@@ -74,6 +76,7 @@ class RemoteConnection {
   Fd output_;
   size_t max_message_;
   Handler handler_;
+  std::function<void()> before_channel_data_;
   std::array<StreamState, 2> streams_;
   std::string inbox_;
   std::string outbox_;

@@ -70,6 +70,11 @@ class RemoteRun : public confine::Monitor {
     }
   }
 
+  uint64_t memory_kills() override {
+    read_events();
+    return memory_kills_;
+  }
+
   // Lost changes are reported in preference to an exceeded limit.
   std::optional<protocol::Outcome> termination_reason() override {
     read_events();
@@ -118,6 +123,7 @@ class RemoteRun : public confine::Monitor {
   void handle(remote_message::Delivered /*delivered*/) { is_delivered_ = true; }
   void handle(const remote_message::Running& running) { running_ = running; }
   void handle(const protocol::TransferCounts& counts) { counts_ = counts; }
+  void handle(remote_message::MemoryKills kills) { memory_kills_ = kills.total; }
   void handle(const remote_message::Lost& lost) {
     if (fault_.empty()) fault_ = lost.reason;
   }
@@ -148,6 +154,7 @@ class RemoteRun : public confine::Monitor {
 
   std::string place_;
   RemoteTarget target_;
+  uint64_t memory_kills_ = 0;
   Tool transport_;
   Fd events_;
   bool is_delivered_ = false;

@@ -31,6 +31,7 @@ constexpr const char* kPushSocket = "push";
 constexpr const char* kIndexFile = "far-index";
 
 constexpr size_t kMaxDeclined = 100'000;
+constexpr uint64_t kMaxKillReports = 100'000;
 
 // The index of each tree as of the last transfer.
 struct StoredIndexes {
@@ -258,12 +259,15 @@ class Forwarder {
     connection_.send(remote_message::End());
   }
 
-  // Each type of message is forwarded only once, so that the agent cannot flood the supervisor.
+  // Most types of message are forwarded only once, so that the agent cannot flood the supervisor.
   template <typename Message>
   void receive(Message message) {
     if (seen_tags_.insert(Message::kTag).second) handle(std::move(message));
   }
   static void receive(const remote_message::Log& log) { debug_output_of("remote", log.line); }
+  void receive(remote_message::MemoryKills kills) {
+    if (++kill_reports_ <= kMaxKillReports) send_event(events_, kills, false);
+  }
 
   void handle(remote_message::Terminated terminated) {
     truncate(terminated.outcome.message);
@@ -283,6 +287,7 @@ class Forwarder {
   RemoteConnection connection_;
   FdRef events_;
   std::set<uint8_t> seen_tags_;
+  uint64_t kill_reports_ = 0;
   bool is_running_ = false;
   bool has_ended_ = false;
   std::optional<Clock::time_point> end_due_;

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "confine/mount_points.h"
+#include "plan/memory_limit.h"
 #include "workspace/copy.h"
 
 namespace cordon::remote {
@@ -110,7 +111,8 @@ remote_message::SandboxSpec sandbox_spec_for(const plan::Plan& plan) {
       .pids = limits.pids->enforcer == protocol::Enforcer::engine ? amount(limits.pids) : 0,
       .disk = amount(limits.disk),
       .timeout = amount(limits.timeout),
-      .has_terminal = limits.all_processes > amount(limits.pids) + 1};
+      .has_terminal = limits.all_processes > amount(limits.pids) + 1,
+      .outlives_memory_limit = plan::outlives_memory_limit(plan)};
   for (const plan::Mount* sync_root : sync_roots_of(plan))
     spec.sync_roots.push_back(
         {sync_root->target, sync_root->is_directory, sync_root->kind == Kind::storage});

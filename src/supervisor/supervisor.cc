@@ -324,9 +324,7 @@ void Supervisor::handle(const protocol::StreamMessage& message) {
 // Returns whether the memory limit has killed a process since the last call.
 bool Supervisor::count_memory_kills(uint64_t reported_by_vm) {
   if (!plan::outlives_memory_limit(parts_.plan)) return false;
-  const bool is_vm = parts_.plan.backend.traits.is_vm;
-  if (!memory_kills_.note_total(is_vm ? reported_by_vm : parts_.watchdog.memory_kills()))
-    return false;
+  if (!memory_kills_.note_total(reported_by_vm + parts_.watchdog.memory_kills())) return false;
   parts_.log.limit("memory", limits::describe_memory_kill(parts_.plan));
   return true;
 }

@@ -6,6 +6,17 @@ import struct
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+from box import wait_until
+
+# It takes 512 MiB in pieces, none of which the kernel refuses, and ends by itself if a limit fails.
+HOG = "import time; x = [b'x' * (8 << 20) for _ in range(64)]; time.sleep(20)"
+HOG = f'/usr/bin/python3 -c "{HOG}"'
+
+
+def assert_cut_short(ran, *words):
+    assert ran.end is None and ran.error["code"] == "unavailable", ran
+    assert all(word in ran.error["message"] for word in ("sandbox was not found", *words)), ran
+
 
 def as_user(user):
     return (
@@ -91,6 +102,9 @@ class Served:
         path = f"/sandboxes/{self.name}/{action}".rstrip("/")
         status, reply = self.server.ask(method, path, body)
         return status, json.loads(reply or "{}")
+
+    def await_state(self, state):
+        wait_until(lambda: self.control(method="GET")[1].get("state") == state)
 
     def restart(self):
         assert self.control("pause", {"memory": False})[0] == 204

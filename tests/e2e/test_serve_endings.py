@@ -6,17 +6,10 @@ from pathlib import Path
 
 import pytest
 from box import descendants, wait_until
-from served_calls import Served
+from served_calls import HOG, Served, assert_cut_short
 from serving import serve
 
-# It ends by itself if the limit fails.
-HOG = "/usr/bin/python3 -c \"import time; x = b'x' * (300 << 20); time.sleep(20)\""
 WAIT = "while [ ! -e /tmp/go ]; do sleep 0.05; done"
-
-
-def assert_cut_short(ran, *words):
-    assert ran.end is None and ran.error["code"] == "unavailable", ran
-    assert all(word in ran.error["message"] for word in ("sandbox was not found", *words)), ran
 
 
 def supervisor_and_guest(box):
@@ -25,10 +18,6 @@ def supervisor_and_guest(box):
     supervisor = min((pid for pid in families if families[pid]), key=lambda pid: len(families[pid]))
     names = ((pid, Path(f"/proc/{pid}/comm").read_text()) for pid in families[supervisor])
     return supervisor, next(pid for pid, name in names if name == "cordon-guest\n")
-
-
-def await_state(sandbox, state):
-    wait_until(lambda: sandbox.control(method="GET")[1].get("state") == state)
 
 
 # Root has cgroups, and the ordinary user has the watchdog.
@@ -112,7 +101,7 @@ def test_a_sandbox_that_crashes_keeps_its_files_until_its_timeout(user):
         sandbox = Served(server)
         sandbox.run("echo kept > note").ok()
         crash()
-        await_state(sandbox, "paused")
+        sandbox.await_state("paused")
         assert_cut_short(sandbox.run("true"), "died", "connect")
         assert sandbox.control("connect")[0] in (200, 201)
         assert sandbox.run("cat note").ok() == "kept\n"
@@ -121,12 +110,27 @@ def test_a_sandbox_that_crashes_keeps_its_files_until_its_timeout(user):
         wait_until(lambda: user.sandboxes() == [])
 
 
+def test_the_cause_of_a_crash_outlasts_the_server_until_a_client_pauses(user):
+    with serve(user) as server:
+        sandbox = Served(server)
+        sandbox.run("echo kept > note").ok()
+        os.kill(supervisor_and_guest(user)[0], signal.SIGKILL)
+        sandbox.await_state("paused")
+    with serve(user) as server:
+        sandbox.server = server
+        assert_cut_short(sandbox.run("true"), "supervisor died")
+        assert [sandbox.control("pause")[0] for _ in range(2)] == [204, 409]
+        assert_cut_short(sandbox.run("true"), "is paused")
+        assert sandbox.control("connect")[0] in (200, 201)
+        assert sandbox.run("cat note").ok() == "kept\n"
+
+
 def test_the_disk_limit_is_named_and_the_files_stay(user):
     with serve(user, "--disk", "8M") as server:
         sandbox = Served(server)
         ran = sandbox.run("echo kept > note; head -c 20M /dev/zero > large; sleep 20")
         assert_cut_short(ran, "--disk")
-        await_state(sandbox, "paused")
+        sandbox.await_state("paused")
         assert_cut_short(sandbox.run("true"), "--disk")
         user.cordon("cp", f"{sandbox.name}:/home/user/note", "copied").ok()
         assert user.read("copied") == "kept\n"

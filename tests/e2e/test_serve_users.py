@@ -103,6 +103,8 @@ def test_with_several_ids_every_account_is_real(box, several_ids, image):
             assert sandbox.call("MakeDir", who, path="~/made")[0] == 200
             for path in ("deep", "deep/note", "made"):
                 assert sandbox.owner(f"{home}/{path}") == f"{who}:{who}"
+        assert sandbox.call("MakeDir", path="/workspace")[0] == 200
+        assert sandbox.owner("/workspace") == "user:user"
         sandbox.run(f"echo staged > {box.project}/a.txt").ok()
         sandbox.restart()
         assert sandbox.owner("deep/note") == sandbox.owner("/home/user") == "user:user"

@@ -35,6 +35,7 @@ class Agent {
     } catch (const Error& error) {
       connection_.send(remote_message::Terminated{{.message = error.what()}});
     }
+    connection_.precede_channel_data(nullptr);  // it refers to the watchdog
     guest_.end();
     debug("the sandbox has ended");
     send_debug_lines();
@@ -159,10 +160,15 @@ class Agent {
     return WIFEXITED(status) && WEXITSTATUS(status) != 0;
   }
 
-  // The watchdog's termination reason is sent before the exit that it causes. On shutdown, the
-  // guest gets two seconds to kill its commands and report them.
+  // The watchdog's termination reason or kill is sent before the exit that it causes. On shutdown,
+  // the guest gets two seconds to kill its commands and report them.
   void relay(limits::Watchdog& watchdog) {
     std::optional<Clock::time_point> kill_deadline;
+    const auto report_kills = [this, &watchdog, sent = uint64_t{0}]() mutable {
+      const uint64_t total = watchdog.memory_kills();
+      if (total > std::exchange(sent, total)) connection_.send(remote_message::MemoryKills{total});
+    };
+    if (spec_->outlives_memory_limit) connection_.precede_channel_data(report_kills);
     for (bool has_reported = false;
          connection_.is_open(remote_message::MuxStream::channel) && !connection_.is_lost();) {
       if (must_end() && !kill_deadline) {

@@ -74,6 +74,7 @@ RemoteSandbox::RemoteSandbox(const std::string& base, const remote_message::Sand
       {.caller = caller_for(spec), .workspace = {spec.workspace}, .state_directory = {base_}},
       join(own_directory(), "cordon-guest"));
   facts_.has_terminal = spec.has_terminal;
+  facts_.is_detached = spec.outlives_memory_limit;
   facts_.listener_is_taken = !spec.filter.intercept_connects && !spec.filter.allow_nesting;
   for (size_t number = 0; number < spec.sync_roots.size(); ++number) {
     make_directory(kCurrentDirectory, directory_of(number), 0755);
