@@ -80,7 +80,7 @@ test("files", async () => {
   const { entries } = await call("list_files", { depth: 2 });
   assert.deepEqual(entries.map((each) => each.path), ["a.txt", "new", "new/c.txt", "src", "src/b.txt"]);
   await fails("read_file", { path: "/bin/sh" }, /not text/);
-  await fails("read_file", { file: "a.txt" }, /no argument file; it takes path/);
+  await fails("read_file", { file: "a.txt" }, /no argument file; it takes (sandbox, )?path/);
 });
 
 test("changes, a checkpoint and a rollback", async () => {
