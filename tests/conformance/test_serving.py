@@ -36,6 +36,16 @@ def test_sudo_gives_a_served_sandbox_root(box):
         assert sandbox.control(method="DELETE")[0] == 204
 
 
+@not_for("moves-paths remote")
+def test_without_an_image_there_is_a_workspace_directory_that_lasts(box):
+    with serve(box) as server:
+        sandbox = Served(server)
+        sandbox.run("echo kept >/workspace/note").ok()
+        sandbox.restart()
+        assert sandbox.run("cat /workspace/note").ok() == "kept\n"
+        assert sandbox.control(method="DELETE")[0] == 204
+
+
 @pytest.fixture
 def limited(box):
     with serve(box, "--memory", "256M") as server:
