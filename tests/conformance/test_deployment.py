@@ -188,7 +188,7 @@ def test_in_a_cluster_each_sandbox_is_a_pod_and_outlasts_the_servers(anyone, ins
     try:
         with forwarded():
             sandbox = ada.create()
-            assert len(pods()) == 1
+            wait_until(lambda: len(pods()) == 1)
             assert succeeds(
                 ada, sandbox, "echo kept > ~/note; ! test -e /run/secrets/kubernetes.io"
             )

@@ -6,7 +6,7 @@ import json
 from contextlib import closing
 
 import pytest
-from box import TIMEOUT
+from box import TIMEOUT, wait_until
 from route_search import FIELDS, METHODS, PARAMETERS, PATHS, Prober, find_routes
 from teams import Feed, get, key_of, metrics, serve_team, succeeds, table
 from templating import build
@@ -144,6 +144,9 @@ def test_events_and_metrics_do_not_move_with_another_keys_work(user):
         first = team["bob"].create()
         assert team["bob"].ask("DELETE", f"/sandboxes/{first['sandboxID']}")[0] == 204
         assert [next(feed)["type"], next(feed)["type"]] == ["sandbox.created", "sandbox.ended"]
+        # A request is counted just after its reply.
+        counts = {f'cordon_requests_total{{code="{code}"}}' for code in (201, 204)}
+        wait_until(lambda: counts < figures().keys())
         last_id, before = feed.last_id, figures()
         command = team["ada"].start(Belongings(team["ada"]).sandbox, "sleep 600")
         with closing(command), command.getresponse():

@@ -22,7 +22,8 @@ def test_add_key_prints_a_key_that_works_and_stores_only_its_hash(user):
     assert path.stat().st_mode & 0o777 == 0o600
     with serve_team(user, path.read_text(), path=path) as team:
         second = user.cordon(*add, "ci.bot").ok().strip()
-        wait_until(lambda: team.holding(second).ask("GET", "/sandboxes")[0] == 200)
+        wait_until(lambda: "reloaded" in team.said())
+        assert get(team.holding(second), "/sandboxes") == []
         team.holding(first).create()
         digest = hashlib.sha256(first.encode()).hexdigest()
         assert team.holding(digest).ask("GET", "/sandboxes")[0] == 401

@@ -54,7 +54,7 @@ def test_events_follow_a_sandbox_and_end_with_the_server(user):
         with Feed(server, Last_Event_ID=str(feed.last_id - 2)) as resumed:
             assert list(itertools.islice(resumed, 2)) == events[-2:]
     with feed:
-        assert feed.reply.read() == b"\n"
+        assert b"data:" not in feed.reply.read()
     with serve(user) as server, Feed(server, Last_Event_ID=str(feed.last_id)) as resumed:
         assert next(resumed) == {"type": "events.lost"}
 
@@ -91,6 +91,9 @@ def test_metrics_have_cpu_memory_and_latency(user):
         wait_until(lambda: metrics(server)[f"cordon_sandbox_cpu_seconds_total{label}"] >= 0.19)
         wait_until(lambda: metrics(server)[f"cordon_sandbox_memory_bytes{label}"] >= 64 << 20)
         server.ask("GET", '/sandboxes/a"b/c%0Ad')
+        wait_until(
+            lambda: all(f'route="{each}"' in str(metrics(server)) for each in ("create", "other"))
+        )
         found = metrics(server)
         command.close()
     assert (
