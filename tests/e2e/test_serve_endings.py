@@ -48,6 +48,14 @@ def test_a_full_temp_directory_fails_the_write_and_not_the_sandbox(box):
         sandbox.run("rm /tmp/large").ok()
 
 
+def test_code_that_runs_out_of_memory_is_told_so_and_its_context_starts_again(user):
+    with serve(user, "--memory", "256M") as server:
+        request, sandbox = ("POST", "/execute"), server.create()
+        hog = "x = [b'x' * (8 << 20) for _ in range(64)]"
+        assert b"out of memory" in server.ask(*request, {"code": hog}, sandbox)[1]
+        assert b'"42"' in server.ask(*request, {"code": "6 * 7"}, sandbox)[1]
+
+
 def test_exec_names_the_memory_limit_and_the_sandbox_goes_on(user):
     user.create("--memory", "128M")
     result = user.exec(f"exec {HOG}")

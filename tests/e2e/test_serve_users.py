@@ -58,6 +58,13 @@ def test_the_default_user_is_user_and_its_home_is_real(box, image, has_image):
         assert box.read("copied") == "text"
 
 
+def test_your_own_ids_keep_your_account(user):
+    with serve(user, "--user", f"{user.uid}:{user.uid}") as server:
+        sandbox = Served(server)
+        assert sandbox.run("echo $(id -u) $HOME").ok() == f"{user.uid} /home/user\n"
+        assert sandbox.run("whoami").ok() == user.run("whoami").ok()
+
+
 def test_what_is_shown_of_your_home_is_found_in_the_served_one(user):
     user.write(user.home / ".tool/settings", "mine\n")
     user.write(user.home / "private", "secret\n")
