@@ -1,5 +1,6 @@
 #include "runtime/run.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -262,6 +263,7 @@ class Run {
     watchdog.start_limits();
     watchdog.await_watchers();
     selection_.staging().set_lifetime(state::Lifetime::lasting);
+    check(prctl(PR_SET_PDEATHSIG, 0), "leave the pool");
     is_in_pool_ = false;
   }
 
@@ -293,6 +295,8 @@ class Run {
   void begin_work(supervisor::Supervisor& supervisor, supervisor::RunLog& log) {
     if (on_ready_) {
       log.commit();
+      // The server may die before it has tied the sandbox. Its fork server then exits.
+      if (is_in_pool_) check(prctl(PR_SET_PDEATHSIG, SIGTERM), "follow the server");
       if (request_.on_live) request_.on_live(*plan_);
       on_ready_(plan_->name);
     } else if (request_.sharing != Sharing::none) {

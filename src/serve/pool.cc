@@ -12,6 +12,7 @@ namespace {
 // A kind is kept for as long after its last create.
 constexpr std::chrono::minutes kShelfLife(10);
 constexpr std::chrono::minutes kPoolRetry(1);
+constexpr std::chrono::milliseconds kRefillDelay(20);
 constexpr size_t kMaxKinds = 16;
 
 }  // namespace
@@ -40,7 +41,9 @@ void Pool::keep_ready(const Kind& kind) {
 std::optional<Pool::Prepared> Pool::next(const Kind& kind) {
   const std::lock_guard lock(mutex_);
   if (size_ == 0 || is_closed_) return std::nullopt;
-  std::deque<Prepared>& ready = shelf_for(kind).ready;
+  Shelf& shelf = shelf_for(kind);
+  shelf.taken_at = Clock::now();
+  std::deque<Prepared>& ready = shelf.ready;
   if (ready.empty()) return std::nullopt;
   Prepared prepared = std::move(ready.front());
   ready.pop_front();
@@ -68,16 +71,25 @@ void Pool::drop_stale() {
   }
 }
 
+// While enough are left, a start does not compete with the first command of the one just taken.
+Clock::time_point Pool::refill_time(const Shelf& shelf) const {
+  if (shelf.ready.size() >= size_) return Clock::now() + kPoolRetry;
+  const bool can_wait = 2 * shelf.ready.size() > size_;
+  return std::max(shelf.retry_at, can_wait ? shelf.taken_at + kRefillDelay : Clock::time_point());
+}
+
 // One start at a time, so that the pool leaves the other processors to the sandboxes in use.
 void Pool::refill() {
-  const auto lack = [this](const auto& each) {
-    return each.second.retry_at <= Clock::now() ? size_ - each.second.ready.size() : 0;
-  };
   for (std::unique_lock lock(mutex_); !is_closed_;) {
     drop_stale();
-    const auto emptiest = std::ranges::max_element(shelves_, {}, lack);
-    if (emptiest == shelves_.end() || lack(*emptiest) == 0) {
-      changed_.wait_for(lock, kPoolRetry);
+    const Clock::time_point now = Clock::now();
+    const auto emptiest = std::ranges::min_element(shelves_, {}, [&](const auto& each) {
+      return std::pair(std::max(refill_time(each.second), now), each.second.ready.size());
+    });
+    const Clock::time_point due =
+        emptiest == shelves_.end() ? now + kPoolRetry : refill_time(emptiest->second);
+    if (due > now) {
+      changed_.wait_until(lock, due);
       continue;
     }
     const std::string key = emptiest->first;

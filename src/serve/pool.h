@@ -45,9 +45,11 @@ class Pool {
     std::deque<Prepared> ready;  // oldest first
     Clock::time_point wanted_until;
     Clock::time_point retry_at;  // after a start has failed
+    Clock::time_point taken_at;
   };
 
   Shelf& shelf_for(const Kind& kind);
+  [[nodiscard]] Clock::time_point refill_time(const Shelf& shelf) const;
   void drop_stale();
   void refill();
   [[nodiscard]] Prepared prepare(const Kind& kind) const;

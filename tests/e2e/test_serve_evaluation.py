@@ -8,6 +8,7 @@ from box import tree_of, wait_until
 from evaluating import Served
 from images import directory, file, link
 from serving import serve
+from teams import serve_team, table
 from test_running_images import with_libraries
 from user_images import import_image
 
@@ -202,3 +203,22 @@ def test_the_log_has_the_commands_and_nothing_of_the_hosts_files(user):
         sandbox.kill()
         assert [each["event"] for each in sandbox.log(after=seen[-1]["seq"])] == ["stop", "end"]
         assert sandbox.ask("GET", "log", after="x")[0] == 400
+
+
+def test_another_key_gets_no_patch_usage_log_or_snapshot_and_its_own_policy_holds(user):
+    user.write("notes", "for ada\n")
+    keys = table("ada"), table("bob", 'files.hide = ["notes"]')
+    with serve_team(user, *keys, flags=["--pool", "1"]) as team:
+        theirs, ended = Served(team["ada"]), Served(team["ada"])
+        theirs.run(f"echo work >> {user.project}/notes")
+        snapshot = theirs.snapshot()
+        ended.kill()
+        for sandbox in (theirs, ended):
+            for route in ("patch", "usage", "log"):
+                assert sandbox.ask("GET", route)[0] == 200
+                assert Served(team["bob"], sandbox.access).ask("GET", route)[0] == 404
+        for own in (Served(team["bob"]), Served(team["bob"])):
+            assert own.ask("GET", "patch", since=snapshot)[0] == 404
+            assert "for ada" not in own.run(f"cat {user.project}/notes || :")
+            own.kill()
+    assert list(user.state.glob("spares/*")) == []

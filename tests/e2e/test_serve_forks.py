@@ -40,6 +40,7 @@ def several_ids(internet, box, image):
         yield (*image, "--sudo")
 
 
+@pytest.mark.slow
 def test_a_hundred_forks_see_one_moment_of_their_parent(user):
     with serve(user, "--max-sandboxes", "101") as server:
         parent = Served(server)
