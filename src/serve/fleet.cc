@@ -3,7 +3,6 @@
 #include <sys/file.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -11,8 +10,6 @@
 #include "serve/failure_cause.h"
 #include "serve/record_encoding.h"
 #include "serve/templates/start_commands.h"
-#include "sys/debug_log.h"
-#include "sys/parallel.h"
 
 namespace cordon::serve {
 namespace {
@@ -22,17 +19,6 @@ using Removes = fork_request::End::Removes;
 
 constexpr std::chrono::seconds kDefaultTimeout(300);
 constexpr int64_t kMillisecond = 1'000'000;
-
-// Renaming over a file makes ext4 flush it (auto_da_alloc), and RENAME_EXCHANGE does not. Use this
-// only for a record that is too new to have reached the disk anyway.
-void swap_in(FdRef directory, const InstanceRecord& record) {
-  const std::string temporary = record.id + ".next";
-  create_file(directory, temporary, encode_instance_record(record), 0600);
-  if (renameat2(directory.get(), temporary.c_str(), directory.get(), record.id.c_str(),
-                RENAME_EXCHANGE) < 0)
-    replace_file(directory, record.id, encode_instance_record(record));
-  remove_file(directory, temporary);
-}
 
 }  // namespace
 
@@ -238,161 +224,6 @@ Fleet::Lock Fleet::lock_for_transition(Instance& instance) {
   return lock;
 }
 
-Fleet::Newcomer Fleet::reserve(InstanceRecord record, const Instance* source, Seconds timeout) {
-  const bool is_snapshot = record.state == State::snapshot;
-  record.token = random_hex(32);
-  record.id = id_for_token(record.token, is_snapshot);
-  bind_to_key(record);
-  record.created_at = wall_clock_now();
-  record.expires_at = is_snapshot ? 0 : end_after(record, timeout);
-  record.digest = "";
-  record.started = {.run = {record.id},
-                    .stored = source != nullptr ? source->record()->started.stored : 0};
-  narrowing_for(record.egress);
-  Slot slot = take_slot(owner_of(record));
-  return {std::move(record), std::move(slot)};
-}
-
-// Here and below, a record is stored first, so that a server that is killed meanwhile still finds
-// the sandbox after a restart.
-void Fleet::copy_files(Instance& source, std::span<const Newcomer> newcomers) {
-  fork_request::Fork request{.name = source.record()->id,
-                             .is_snapshot = newcomers.front().record.state == State::snapshot};
-  try {
-    for (const Newcomer& each : newcomers) {
-      replace_file(directory_, each.record.id, encode_instance_record(each.record));
-      request.copies.push_back(each.record.id);
-    }
-    const Lock lock = lock_for_transition(source);
-    fork_server_.ask(request);
-  } catch (const Error&) {
-    for (const Newcomer& each : newcomers) withdraw(each.record);
-    throw;
-  }
-}
-
-// Gives `record` the id of a prepared sandbox, if there is one.
-bool Fleet::take_from_pool(InstanceRecord& record) {
-  const Pool::Kind kind{request_to_start(record), template_of(record).digest};
-  while (const std::optional<Pool::Prepared> prepared = pool_.next(kind)) {
-    InstanceRecord taken = record;
-    taken.token = prepared->token;
-    taken.id = prepared->started.run.name;
-    taken.started = prepared->started;
-    replace_file(directory_, taken.id, encode_instance_record(taken));
-    try {
-      prepared->live->take();
-    } catch (const Error& error) {
-      debug("passing over {}: {}", taken.id, error.what());
-      remove_file(directory_, taken.id);
-      continue;
-    }
-    taken.digest = kind.digest;
-    record = std::move(taken);
-    return true;
-  }
-  return false;
-}
-
-std::shared_ptr<Instance> Fleet::launch(Newcomer newcomer, bool has_files) {
-  InstanceRecord& record = newcomer.record;
-  const bool is_snapshot = record.state == State::snapshot;
-  try {
-    if (!has_files && take_from_pool(record)) {
-      finish_start(record);
-    } else if (!is_snapshot) {
-      if (!has_files) replace_file(directory_, record.id, encode_instance_record(record));
-      start(record);
-    }
-    // The time taken to start does not count against the client's timeout.
-    if (!is_snapshot) record.expires_at += wall_clock_now() - record.created_at;
-    is_snapshot ? replace_file(directory_, record.id, encode_instance_record(record))
-                : swap_in(directory_, record);
-  } catch (const Error&) {
-    withdraw(record);
-    throw;
-  }
-  auto instance = std::make_shared<Instance>();
-  instance->record_ = std::make_shared<const InstanceRecord>(record);
-  announce(record);
-  const std::lock_guard lock(mutex_);
-  instances_[record.id] = {instance, std::move(newcomer.slot)};
-  return instance;
-}
-
-void Fleet::withdraw(const InstanceRecord& record) {
-  if (fork_server_.directory(record.id))
-    fork_server_.ask(fork_request::End{record.started.run, Removes::always});
-  remove_file(directory_, record.id);
-}
-
-std::shared_ptr<Instance> Fleet::admit(InstanceRecord record, Instance* source, Seconds timeout) {
-  Newcomer newcomer = reserve(std::move(record), source, timeout);
-  if (source != nullptr) copy_files(*source, {&newcomer, 1});
-  return launch(std::move(newcomer), source != nullptr);
-}
-
-std::shared_ptr<Instance> Fleet::create(const Caller& caller, InstanceRecord record,
-                                        Seconds timeout) {
-  record.owner = caller.name();
-  const std::shared_ptr<Instance> source = find_snapshot(caller, record.requested_template);
-  if (source) {
-    record.template_name = source->record()->template_name;
-    record.built = source->record()->built;
-  } else if (record.built.build.empty()) {
-    record.template_name = record.requested_template;
-  }
-  return admit(std::move(record), source.get(), timeout);
-}
-
-std::vector<Fleet::Forked> Fleet::fork(Instance& source, size_t count, Seconds timeout) {
-  InstanceRecord record = *source.record();
-  record.state = State::running;
-  std::vector<Forked> all(count);
-  const auto failure = [](const std::exception& error) {
-    return Forked{nullptr, status_for(error), error.what()};
-  };
-  std::vector<Newcomer> newcomers;
-  try {
-    while (newcomers.size() < count) newcomers.push_back(reserve(record, &source, timeout));
-  } catch (const Error& error) {
-    std::ranges::fill(all, failure(error));
-  }
-  try {
-    if (!newcomers.empty()) copy_files(source, newcomers);
-  } catch (const Error& error) {
-    std::fill_n(all.begin(), newcomers.size(), failure(error));
-    return all;
-  }
-  // A start spends some of its time waiting, so there are more threads than processors.
-  std::atomic<size_t> next = 0;
-  run_in_parallel(std::clamp<size_t>(newcomers.size(), 1, 2 * threads_for(count, 1)),
-                  [&](size_t /*thread*/) {
-                    for (size_t index = next++; index < newcomers.size(); index = next++) {
-                      try {
-                        all[index] = {launch(std::move(newcomers[index]), true)};
-                      } catch (const Error& error) {
-                        all[index] = failure(error);
-                      }
-                    }
-                  });
-  return all;
-}
-
-std::shared_ptr<Instance> Fleet::snapshot(Instance& source, const std::string& label) {
-  if (std::ranges::count(settings_.templates, label, &protocol::ServiceSettings::Template::name) >
-      0)
-    refuse(409, "{} is the name of one of the server's templates", label);
-  const auto from = source.record();
-  return admit({.state = State::snapshot,
-                .template_name = from->template_name,
-                .source = from->id,
-                .label = label,
-                .owner = from->owner,
-                .built = from->built},
-               &source, std::nullopt);
-}
-
 // Returns whether the sandbox was to be removed, and stays for its changes. A run that the user has
 // started under the same name is left alone.
 bool Fleet::end_run(const InstanceRecord& record, bool removes) {
@@ -530,84 +361,6 @@ std::unique_ptr<client::LiveSandbox> Fleet::reach(Instance& instance) {
            record->id, record->failure);
   const bool is_paused = record->state == State::frozen || record->state == State::stopped;
   refuse(502, "sandbox was not found: {} {}", record->id, is_paused ? "is paused" : "has ended");
-}
-
-bool Fleet::is_due(const InstanceRecord& record) const {
-  if (record.state == State::running)
-    return record.expires_at <= wall_clock_now() || !is_live(record);
-  const bool is_paused = record.state == State::frozen || record.state == State::stopped;
-  if (is_paused && !record.failure.empty() && record.at_timeout == State::gone &&
-      record.expires_at <= wall_clock_now())
-    return true;
-  return is_paused && policy_deadline(record) <= wall_clock_now();
-}
-
-void Fleet::expire(Instance& instance) {
-  const Lock lock(instance.transition_mutex_);
-  auto record = instance.record();
-  try {
-    follow_key(instance);
-    note_failure(instance);
-    record = instance.record();
-    if (!is_due(*record)) return;
-    // A sandbox that was to pause at its timeout keeps its files even if it has died.
-    const bool lasts =
-        record->at_timeout != State::gone && policy_deadline(*record) > wall_clock_now();
-    const State paused = is_live(*record) ? record->at_timeout : State::stopped;
-    const bool is_late = std::min(record->expires_at, policy_deadline(*record)) <= wall_clock_now();
-    change_state(instance, lasts ? paused : State::gone, is_late ? "timeout" : "stopped");
-  } catch (const Error& error) {
-    notify_(fmt::format("warning: cannot end {}: {}", record->id, error.what()));
-    std::this_thread::sleep_for(std::chrono::seconds(5));
-  }
-}
-
-std::optional<UsageHistory::Sample> Fleet::measure(Instance& instance) const {
-  const auto record = instance.record();
-  if (record->state != State::running) return std::nullopt;
-  const std::optional<reply::Usage> report = current_usage(fork_server_, *record);
-  if (!report) return std::nullopt;
-  return instance.history().sample_of(*report, wall_clock_now());
-}
-
-void Fleet::sample_if_due() {
-  if (Clock::now() < next_sampling_ ||
-      (sampling_.valid() &&
-       sampling_.wait_for(std::chrono::seconds(0)) != std::future_status::ready))
-    return;
-  next_sampling_ = Clock::now() + UsageHistory::kInterval;
-  sampling_ = std::async(std::launch::async, [this] {
-    for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
-      if (const auto sample = measure(*instance)) instance->history().add(*sample);
-    }
-  });
-}
-
-void Fleet::sweep() {
-  sample_if_due();
-  ended_.sweep();
-  std::erase_if(expiring_, [](const auto& entry) {
-    return entry.second.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  });
-  for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
-    const auto record = instance->record();
-    if (expiring_.contains(record->id) || !(is_due(*record) || is_behind_key(*record))) continue;
-    expiring_[record->id] = std::async(std::launch::async, [this, instance] { expire(*instance); });
-  }
-}
-
-void Fleet::stop_all() {
-  std::vector<std::jthread> threads;
-  for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
-    threads.emplace_back([this, instance] {
-      const Lock lock(instance->transition_mutex_);
-      try {
-        if (instance->record()->has_processes()) change_state(*instance, State::stopped);
-      } catch (const std::exception& error) {
-        notify_(fmt::format("warning: cannot pause {}: {}", instance->record()->id, error.what()));
-      }
-    });
-  }
 }
 
 }  // namespace cordon::serve
