@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "confine/mount_check.h"
 #include "confine/mount_points.h"
+#include "plan/fork_layers.h"
 #include "sys/cgroup.h"
 #include "sys/tree.h"
 
@@ -39,10 +40,10 @@ std::optional<std::string> find_limiting_cgroup(std::string directory, const cha
   return std::nullopt;
 }
 
-const char* type_of(const plan::Mount& mount) {
+const char* type_of(const plan::Plan& plan, const plan::Mount& mount) {
   using enum plan::Mount::Kind;
   if (mount.kind == overlay || mount.kind == image || mount.kind == image_part ||
-      mount.is_layered || mount.private_layer)
+      mount.is_layered || mount.private_layer || plan::find_layered_storage(plan, mount))
     return "overlay";
   if (mount.kind == processes) return "proc";
   if (mount.kind == terminals) return "devpts";
@@ -51,9 +52,9 @@ const char* type_of(const plan::Mount& mount) {
   return is_in_memory ? "tmpfs" : "";
 }
 
-bool is_bind(const plan::Mount& mount) {
+bool is_bind(const plan::Plan& plan, const plan::Mount& mount) {
   using enum plan::Mount::Kind;
-  return !mount.is_layered && !mount.private_layer &&
+  return !mount.is_layered && !mount.private_layer && !plan::find_layered_storage(plan, mount) &&
          (mount.kind == host || mount.kind == socket || mount.kind == storage);
 }
 
@@ -72,7 +73,8 @@ protocol::ExpectedMounts expect_of_jail(const plan::Plan& plan) {
                                  ? mount.source.empty()
                                  : (mount.writable || mount.private_layer) &&
                                        mount.kind != device && mount.kind != socket;
-    expected.list.push_back({mount.target, is_writable, !mount.optional, false, type_of(mount)});
+    expected.list.push_back(
+        {mount.target, is_writable, !mount.optional, false, type_of(plan, mount)});
   }
   expected.list.push_back({.target = "/", .type = "tmpfs"});
   expected.list.push_back(
@@ -83,7 +85,7 @@ protocol::ExpectedMounts expect_of_jail(const plan::Plan& plan) {
 void add_inherited(const plan::Plan& plan, protocol::ExpectedMounts& expected) {
   const std::vector<MountedFilesystem> hosts = read_mount_table();
   for (const plan::Mount& mount : plan.mounts) {
-    if (is_bind(mount))
+    if (is_bind(plan, mount))
       expect_inherited(expected, mount.target, mount.source, mount.writable, hosts);
     if (mount.kind == plan::Mount::Kind::processes && !mount.source.empty())
       expect_inherited(expected, mount.target, "/proc", false, hosts);
@@ -149,7 +151,7 @@ void confirm_jail(const plan::Plan& plan, pid_t pid) {
   }
   const Fd root = open_file(process, "root", O_PATH);
   for (const plan::Mount& mount : plan.mounts) {
-    if (!fault.empty() || !is_bind(mount)) continue;
+    if (!fault.empty() || !is_bind(plan, mount)) continue;
     // EACCES is tolerated: an earlier run may have made a directory inaccessible to the caller.
     const Fd shown = try_open_beneath(root, relative_to(mount.target, "/"), O_PATH);
     if (shown ? !shows_source(shown, mount.source) : errno != EACCES)

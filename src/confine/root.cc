@@ -11,6 +11,7 @@
 #include "confine/mount_points.h"
 #include "confine/namespaces.h"
 #include "confine/overlay.h"
+#include "plan/fork_layers.h"
 #include "sys/debug_log.h"
 #include "sys/mount.h"
 #include "sys/tree.h"
@@ -191,24 +192,21 @@ class RootBuilder {
     attach(mount, std::move(tree));
   }
 
-  [[nodiscard]] std::vector<Fd> open_fork_layers(const std::string& storage) const {
+  static std::vector<Fd> open_layers(const std::vector<std::string>& paths) {
     std::vector<Fd> layers;
-    if (const auto found = plan_.fork_layers.find(base_name(storage));
-        found != plan_.fork_layers.end()) {
-      for (const std::string& path : found->second)
-        layers.push_back(open_without_links(path, O_PATH));
-    }
+    layers.reserve(paths.size());
+    for (const std::string& path : paths) layers.push_back(open_without_links(path, O_PATH));
     return layers;
   }
 
   void add_storage(const plan::Mount& mount) {
-    if (mount.source != plan_.home || !plan_.fork_layers.contains(plan::kHomePart))
-      return attach(mount, clone_host(mount, kInertMount));
-    const std::vector<Fd> layers = open_fork_layers(plan_.home);
+    const std::optional<plan::LayeredStorage> layered = plan::find_layered_storage(plan_, mount);
+    if (!layered) return attach(mount, clone_host(mount, kInertMount));
+    const std::vector<Fd> layers = open_layers(layered->lower);
     Fd overlay;
     try {
-      overlay = make_overlay({layers.begin(), layers.end()}, std::string(parent_of(plan_.home)),
-                             plan::kHomePart);
+      overlay =
+          make_overlay({layers.begin(), layers.end()}, layered->directory, layered->upper.c_str());
     } catch (const Error& error) {
       throw OverlayRefused(error.what(), error.code());
     }
@@ -275,7 +273,10 @@ class RootBuilder {
         if (!apply_idmap(shifted, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
         shown = attach_helper(std::move(shifted));
       }
-      std::vector<Fd> lower = open_fork_layers(image.storage);
+      std::vector<Fd> lower;
+      if (const auto shared = plan_.fork_layers.find(base_name(image.storage));
+          shared != plan_.fork_layers.end())
+        lower = open_layers(shared->second);
       for (const plan::ImageLayer& layer : image.layers | std::views::reverse) {
         if (layer.has_attributes && !image.owned_copy.empty())
           lower.push_back(open_without_links(join(layer.directory, image.owned_copy), O_PATH));

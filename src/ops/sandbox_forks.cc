@@ -1,5 +1,7 @@
 // Forks of a sandbox: one for the user, and many at once for a server.
+#include "base/wall_clock.h"
 #include "ops/sandbox.h"
+#include "state/flush.h"
 #include "state/fork.h"
 #include "state/logs.h"
 #include "workspace/clone.h"
@@ -27,6 +29,7 @@ void Sandbox::fork_sharing(const std::vector<policy::SandboxName>& names, bool i
     if (names.size() == 1 && !is_snapshot) return;
     state::Staging staging(first);
     for (const workspace::StagedTree& tree : staging.trees()) workspace::prepare_for_clones(tree);
+    if (is_snapshot) state::flush_now(first.fd(), wall_clock_now());
     for (const policy::SandboxName& name : std::span(names).subspan(1))
       state::fork_sandbox(state_, first, staging, name, {.flushes = is_snapshot});
   };

@@ -102,7 +102,7 @@ void plan_filter(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   const auto holds_renames = [](const StagedTreePlan& tree) { return tree.layers.holds_renames; };
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .intercept_renames = std::ranges::any_of(plan.trees, holds_renames) ||
-                                      plan.fork_layers.contains(kHomePart) ||
+                                      !plan.fork_layers.empty() ||
                                       (plan.image && plan.backend.traits.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "plan/fork_layers.h"
 #include "state/fork_layers.h"
 #include "state/git_marks.h"
 #include "state/home_entries.h"
@@ -31,6 +32,7 @@ std::vector<std::string> layers_in_trees(FdRef sandbox) {
 std::vector<std::string> parts_to_share(FdRef sandbox) {
   std::vector<std::string> parts = layers_in_trees(sandbox);
   std::erase_if(parts, [&](const std::string& name) {
+    if (name == plan::kServedPart) return false;
     return !name.starts_with("image-") || name.ends_with(plan::kImageCopySuffix) ||
            try_stat(sandbox, join("trees", name + plan::kImageCopySuffix));
   });

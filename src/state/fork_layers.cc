@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "plan/fork_layers.h"
 #include "state/image_home.h"
 #include "state/subordinate_ownership.h"
 #include "sys/debug_log.h"
@@ -39,6 +40,7 @@ constexpr size_t kMaxForkDepth = 8;
 constexpr uint64_t kSmallestForkLayer = 1 << 20;
 
 std::string upper_of(std::string_view part) {
+  if (part == plan::kServedPart) return fmt::format("trees/{}/upper/files", part);
   return part == kHomePart ? kHomePart : fmt::format("trees/{}/upper", part);
 }
 
@@ -186,7 +188,8 @@ void thaw_part(const SandboxDirectory& directory, const std::string& part) {
     reclaim_subordinate_files(directory.fd());
     remove_file(directory.fd(), join(holds, hold.name));
   }
-  if (part == kHomePart) remove_overlay_marks(directory.fd(), kHomePart, 0);
+  if (part == kHomePart || part == plan::kServedPart)
+    remove_overlay_marks(above, std::string(base_name(upper)), 0);
   remove_tree(directory.fd(), holds);
   sweep_fork_layers(directory.state_path());
 }

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "confine/private_layers.h"
 #include "image/store.h"
+#include "plan/fork_layers.h"
 #include "state/checkpoints.h"
 #include "state/flush.h"
 #include "state/fork_layers.h"
@@ -268,7 +269,10 @@ workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
                                           const workspace::CopyProgress& progress) {
   fill_reserve(directory_.state_path());
   thaw_fork_layers(directory_, &plan);
-  if (plan.fork_layers.contains(plan::kHomePart)) workspace::renew_workdir(directory_.fd());
+  for (const plan::Mount& mount : plan.mounts) {
+    if (const auto layered = plan::find_layered_storage(plan, mount))
+      workspace::renew_workdir(open_file(kCurrentDirectory, layered->directory, kOpenDirectory));
+  }
   bool is_alone = true;
   const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home, is_alone);
   const Fd home =

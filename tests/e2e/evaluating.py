@@ -27,7 +27,7 @@ class Served:
 
     def fork(self, count=1):
         replies = json.loads(self.ok("POST", "fork", {"count": count}))
-        assert [each for each in replies if "error" in each] == []
+        assert not any("error" in each for each in replies), replies
         return [Served(self.server, each["sandbox"]) for each in replies]
 
     def snapshot(self, **fields):

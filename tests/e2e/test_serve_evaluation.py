@@ -79,7 +79,18 @@ def test_hidden_and_masked_files_stay_out_of_a_patch(user):
         sandbox.run(edit)
         for patch in (sandbox.patch(), sandbox.patch(since=snapshot)):
             assert patch.count(b"diff --git") == 1 and b"a/a.txt" in patch
-        assert b"notes" not in control.patch()
+        assert b"notes" not in Served(server, control.access).patch()
+
+
+def test_what_was_hidden_from_a_sandbox_stays_out_though_the_servers_policy_shows_it(user):
+    user.write("src/notes", f"{SECRET}\n")
+    with serve(user, "--hide", "src/notes") as server:
+        sandbox = Served(server)
+        sandbox.run(f"cd {user.project}; rm -rf src || :; mkdir -p src; echo x > src/notes || :")
+        sandbox.kill()
+    with serve(user) as server:
+        patch = Served(server, sandbox.access).patch()
+        assert b"a/src/b.txt" in patch and SECRET.encode() not in patch
 
 
 def test_a_patch_of_too_much_is_refused(user):

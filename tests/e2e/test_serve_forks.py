@@ -83,6 +83,25 @@ def test_forks_share_the_home_the_image_and_the_workspace_and_each_writes_its_ow
     assert layers(box) == []
 
 
+@pytest.mark.uid_matters
+def test_forks_without_an_image_share_the_directory_for_clients(box):
+    listing = "cd /workspace; find . | sort; md5sum moved/big"
+    with serve(box) as server:
+        parent = Served(server)
+        parent.run(FILL.format("/workspace", 8 * MIB))
+        before = stored_bytes(box)
+        first, second, third = parent.fork(3)
+        assert stored_bytes(box) - before < 10 * MIB
+        expected = first.run(f"cd /workspace; rm g; mv d moved; {listing}")
+        assert second.run("cd /workspace; cat g d/e/f; ls") == "g\none\nd\ng\n"
+        third.run("rm /workspace/g")
+        assert third.fork()[0].run("ls /workspace") == "d\n"
+        first.stop()
+        box.cordon("checkpoint", first.id).ok()
+        first.resume()
+        assert first.run(listing) == expected
+
+
 def test_a_later_fork_uses_the_same_copy_unless_the_parent_has_changed(user):
     mapper = """
 import mmap, os, time
