@@ -185,7 +185,7 @@ fork_request::Start Fleet::request_to_start(const InstanceRecord& record) const 
   return {.policy = template_of(record).policy, .built = record.built};
 }
 
-void Fleet::start(InstanceRecord& record) {
+void Fleet::start(InstanceRecord& record, bool has_files) {
   fork_request::Start request = request_to_start(record);
   request.name = record.id;
   request.milliseconds = std::max<int64_t>(wall_clock_now() - record.created_at, 0) / kMillisecond;
@@ -193,11 +193,11 @@ void Fleet::start(InstanceRecord& record) {
   const std::string digest = template_of(record).digest;
   record.started = fork_server_.ask(request);
   record.digest = digest;
-  finish_start(record);
+  finish_start(record, has_files);
 }
 
 // The client's own network rules are applied here, before any command can start.
-void Fleet::finish_start(InstanceRecord& record) {
+void Fleet::finish_start(InstanceRecord& record, bool has_files) {
   const control_request::Narrow narrowing = narrowing_for(record.egress);
   record.state = State::running;
   record.failure = "";
@@ -208,11 +208,26 @@ void Fleet::finish_start(InstanceRecord& record) {
     fork_server_.ask(fork_request::End{record.started.run});
     refuse(403, "{}", error.what());
   }
+  await_ready(record, has_files);
+}
+
+// The workload may have broken the template's program, and its client must still reach its files.
+// A new sandbox holds its slot no longer for this wait than its timeout would.
+void Fleet::await_ready(const InstanceRecord& record, bool has_files) {
+  const auto lifetime = std::chrono::duration_cast<std::chrono::seconds>(
+      std::chrono::nanoseconds(record.expires_at - record.created_at));
+  const StartContext context{
+      .reach = [&] { return reach(record); },
+      .tick =
+          [&] {
+            if (must_stop(record)) refuse(409, "the key or its policy has changed");
+          },
+      .timeout = has_files ? kMinReadyWait : std::clamp(lifetime, kMinReadyWait, kMaxReadyWait)};
   try {
-    run_start_commands(record, {[&] { return reach(record); }});
-  } catch (const Error&) {
-    fork_server_.ask(fork_request::End{record.started.run});
-    throw;
+    run_start_commands(record, context);
+  } catch (const Error& error) {
+    if (!has_files) throw;
+    notify_(fmt::format("{} runs, but {}", record.id, error.what()));
   }
 }
 
@@ -312,7 +327,7 @@ void Fleet::resume(Instance& instance, Seconds timeout, bool keeps_memory) {
     starting.digest = "";
     replace_file(directory_, record.id, encode_instance_record(starting));
     try {
-      start(record);
+      start(record, true);
     } catch (const Error&) {
       store(instance, *instance.record());
       throw;

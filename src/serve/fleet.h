@@ -166,8 +166,10 @@ class Fleet {
   bool take_from_pool(InstanceRecord& record);
   std::shared_ptr<Instance> launch(Newcomer newcomer, bool has_files);
   void withdraw(const InstanceRecord& record);
-  void start(InstanceRecord& record);
-  void finish_start(InstanceRecord& record);
+  // `has_files` is false if the sandbox has nothing but what its template gives it.
+  void start(InstanceRecord& record, bool has_files);
+  void finish_start(InstanceRecord& record, bool has_files);
+  void await_ready(const InstanceRecord& record, bool has_files);
   bool end_run(const InstanceRecord& record, bool removes);
   Lock lock_for_transition(Instance& instance);
   void change_state(Instance& instance, InstanceRecord::State state,

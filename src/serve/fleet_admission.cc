@@ -87,10 +87,10 @@ std::shared_ptr<Instance> Fleet::launch(Newcomer newcomer, bool has_files) {
   const bool is_snapshot = record.state == State::snapshot;
   try {
     if (!has_files && take_from_pool(record)) {
-      finish_start(record);
+      finish_start(record, false);
     } else if (!is_snapshot) {
       if (!has_files) replace_file(directory_, record.id, encode_instance_record(record));
-      start(record);
+      start(record, has_files);
     }
     // The time taken to start does not count against the client's timeout.
     if (!is_snapshot) record.expires_at += wall_clock_now() - record.created_at;
@@ -152,18 +152,19 @@ std::vector<Fleet::Forked> Fleet::fork(Instance& source, size_t count, Seconds t
     std::fill_n(all.begin(), newcomers.size(), failure(error));
     return all;
   }
-  // A start spends some of its time waiting, so there are more threads than processors.
+  // A start spends some of its time waiting, so there are more threads than processors. With a
+  // ready command, it may do little else.
+  const size_t threads = record.built.ready_command.empty() ? 2 * threads_for(count, 1) : count;
   std::atomic<size_t> next = 0;
-  run_in_parallel(std::clamp<size_t>(newcomers.size(), 1, 2 * threads_for(count, 1)),
-                  [&](size_t /*thread*/) {
-                    for (size_t index = next++; index < newcomers.size(); index = next++) {
-                      try {
-                        all[index] = {launch(std::move(newcomers[index]), true)};
-                      } catch (const Error& error) {
-                        all[index] = failure(error);
-                      }
-                    }
-                  });
+  run_in_parallel(std::clamp<size_t>(newcomers.size(), 1, threads), [&](size_t /*thread*/) {
+    for (size_t index = next++; index < newcomers.size(); index = next++) {
+      try {
+        all[index] = {launch(std::move(newcomers[index]), true)};
+      } catch (const Error& error) {
+        all[index] = failure(error);
+      }
+    }
+  });
   return all;
 }
 

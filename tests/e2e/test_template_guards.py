@@ -261,4 +261,4 @@ def test_builds_and_templates_are_counted(box):
 
 def test_the_policys_timeout_ends_a_build(box):
     with serve(box, *FROM_BASE, "--timeout", "1s") as server:
-        assert "--timeout" in build(server, run("sleep 60")).wait()["reason"]["message"]
+        assert "has reached its" in build(server, run("sleep 60")).wait()["reason"]["message"]

@@ -157,6 +157,43 @@ def test_the_start_command_runs_in_each_sandbox_and_outlasts_the_server(box):
         assert server.ask("DELETE", path)[0] == 204
 
 
+def test_a_failing_start_command_refuses_only_a_new_sandbox(box):
+    script = "echo 'test -z \"$BREAK\" && touch /tmp/up' >app"
+    with serve(box, *FROM_BASE) as server:
+        build(server, run(script), startCmd="sh app", readyCmd="test -e /tmp/up").ok()
+        status, body = server.ask(
+            "POST", "/sandboxes", {"templateID": "app", "envVars": {"BREAK": "1"}}
+        )
+        assert status == 409 and b"start command has failed" in body and box.sandboxes() == []
+        sandbox = server.create(templateID="app")
+        path = "/sandboxes/" + sandbox["sandboxID"]
+        printed(server, sandbox, "echo exit 3 >app")
+        assert server.ask("POST", path + "/pause", {"memory": False})[0] == 204
+        assert server.ask("POST", path + "/connect", {})[0] < 300
+        (fork,) = json.loads(server.ask("POST", path + "/fork", {})[1])
+        for each in (sandbox, fork["sandbox"]):
+            assert printed(server, each, "cat app") == "exit 3\n"
+            assert server.ask("DELETE", "/sandboxes/" + each["sandboxID"])[0] == 204
+
+
+def test_a_pool_and_forks_have_the_templates_latest_build(box):
+    def version(number):
+        steps = run(f"echo {number} >version")
+        build(server, steps, startCmd="cp version /tmp/a", readyCmd="test -s /tmp/a").ok()
+
+    with serve(box, *FROM_BASE, "--pool", "1") as server:
+        version(1)
+        assert [in_new_sandbox(server, "cat /tmp/a") for _ in range(3)] == ["1\n"] * 3
+        path = "/sandboxes/" + server.create(templateID="app")["sandboxID"]
+        version(2)
+        assert in_new_sandbox(server, "cat /tmp/a") == "2\n"
+        assert in_new_sandbox(server, "test -e version || echo none", "base") == "none\n"
+        for fork in json.loads(server.ask("POST", path + "/fork", {"count": 2})[1]):
+            assert printed(server, fork["sandbox"], "cat /tmp/a") == "1\n"
+            server.ask("DELETE", "/sandboxes/" + fork["sandbox"]["sandboxID"])
+        assert server.ask("DELETE", path)[0] == 204
+
+
 def test_a_template_has_its_own_limits_within_the_servers(box):
     def limits(template):
         sandbox = server.create(templateID=template)["sandboxID"]
@@ -164,15 +201,13 @@ def test_a_template_has_its_own_limits_within_the_servers(box):
         server.ask("DELETE", "/sandboxes/" + sandbox)
         return info["cpuCount"], info["memoryMB"]
 
-    hog = "head -c 300m /dev/zero | tail -c 300m >/dev/null"
+    hog = "head -c 300m /dev/zero | tail -c 300m | sleep 60"
     with serve(box, *FROM_BASE, "--memory", "1G", "--cpus", "2") as server:
         build(server, resources={"cpuCount": 1, "memoryMB": 512}).ok()
         assert (limits("app"), limits("base")) == ((1, 512), (2, 1024))
         for resources, option in (({"memoryMB": 1025}, "--memory"), ({"cpuCount": 3}, "--cpus")):
             assert option in build(server, resources=resources, status=400).refusal["message"]
-        build(server, run(f"{{ {hog}; }}; sleep 1"), resources={"memoryMB": 128}).failed(
-            "1", "memory"
-        )
+        build(server, run(hog), resources={"memoryMB": 128}).failed("1", "memory")
     with serve(box, *FROM_BASE, "--memory", "256M") as server:
         assert limits("app") == (1, 256)
 

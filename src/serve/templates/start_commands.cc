@@ -8,8 +8,6 @@
 namespace cordon::serve {
 namespace {
 
-constexpr std::chrono::minutes kReadyTimeout(10);
-
 // The SDKs' waitForPort and waitForProcess call these two, which E2B installs and most images lack.
 constexpr const char* kReadyHelpers = R"(command -v ss >/dev/null || ss() {
   wanted=; for word; do case $word in :*) wanted=$word ;; esac; done
@@ -51,11 +49,17 @@ class ReadyWait {
                      shell_job(record_, line, "", context_.on_output ? "" : ">/dev/null 2>&1"),
                      context_.tick);
     }
-    for (std::chrono::milliseconds pause(10); !is_ready();) {
-      std::this_thread::sleep_for(pause);
-      pause = std::min(pause * 3 / 2, std::chrono::milliseconds(500));
+    std::exception_ptr failure;
+    try {
+      for (std::chrono::milliseconds pause(10); !is_ready();) {
+        std::this_thread::sleep_for(pause);
+        pause = std::min(pause * 3 / 2, std::chrono::milliseconds(500));
+      }
+    } catch (const Error&) {
+      failure = std::current_exception();
     }
     if (start_) start_->hang_up(context_.tick);
+    if (failure) std::rethrow_exception(failure);
   }
 
  private:
@@ -73,7 +77,7 @@ class ReadyWait {
              describe_ending(start_->outcome()));
     if (Clock::now() > deadline_) {
       refuse(409, "the template's ready command has not succeeded in {}",
-             policy::format_duration(kReadyTimeout));
+             policy::format_duration(context_.timeout));
     }
     context_.tick();
   }
@@ -98,7 +102,7 @@ class ReadyWait {
   const InstanceRecord& record_;
   const StartContext& context_;
   client::Tick watch_ = [this] { watch_start(); };
-  Clock::time_point deadline_ = Clock::now() + kReadyTimeout;
+  Clock::time_point deadline_ = Clock::now() + context_.timeout;
   std::optional<client::Job> start_;
   std::string last_printed_;
 };
