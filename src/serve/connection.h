@@ -26,6 +26,8 @@ class ClientConnection {
 
   [[nodiscard]] FdRef socket() const { return socket_; }
 
+  // Whether it has had its turn at the limit on wrong keys, and sent no wrong one since.
+  bool may_authenticate = false;
   // Bytes received but not yet consumed.
   std::string unread;
   // These four throw Hangup.

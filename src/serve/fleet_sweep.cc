@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "serve/fleet.h"
+#include "sys/parallel.h"
 
 namespace cordon::serve {
 namespace {
@@ -78,17 +79,20 @@ void Fleet::sweep() {
 }
 
 void Fleet::stop_all() {
-  std::vector<std::jthread> threads;
-  for (const std::shared_ptr<Instance>& instance : of_all_keys()) {
-    threads.emplace_back([this, instance] {
+  constexpr size_t kMaxThreads = 32;  // most of the time goes to waiting
+  const Instances all = of_all_keys();
+  std::atomic<size_t> next = 0;
+  run_in_parallel(std::clamp<size_t>(all.size(), 1, kMaxThreads), [&](size_t /*thread*/) {
+    for (size_t index = next++; index < all.size(); index = next++) {
+      const std::shared_ptr<Instance>& instance = all[index];
       const Lock lock(instance->transition_mutex_);
       try {
         if (instance->record()->has_processes()) change_state(*instance, State::stopped);
       } catch (const std::exception& error) {
         notify_(fmt::format("warning: cannot pause {}: {}", instance->record()->id, error.what()));
       }
-    });
-  }
+    }
+  });
 }
 
 }  // namespace cordon::serve

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "sys/parallel.h"
 
 namespace cordon::serve {
 namespace {
@@ -121,16 +122,12 @@ void Prometheus::add_usage(const Instances& instances, Page& page) const {
   constexpr size_t kMaxThreads = 16;
   std::vector<std::optional<message::Measured>> usages(instances.size());
   std::atomic<size_t> next = 0;
-  const auto measure_rest = [&] {
+  run_in_parallel(std::clamp<size_t>(instances.size(), 1, kMaxThreads), [&](size_t /*thread*/) {
     for (size_t index = next++; index < instances.size(); index = next++) {
       if (const auto report = current_usage(fork_server_, *instances[index]->record()))
         usages[index] = report->measured;
     }
-  };
-  std::vector<std::jthread> threads;
-  while (threads.size() < std::min(kMaxThreads, instances.size()))
-    threads.emplace_back(measure_rest);
-  threads.clear();
+  });
   for (size_t index = 0; index < instances.size(); ++index) {
     const std::optional<message::Measured>& usage = usages[index];
     if (!usage) continue;

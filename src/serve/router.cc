@@ -40,11 +40,14 @@ void Router::answer(Exchange& exchange, const std::function<void()>& on_authenti
   };
   try {
     exchange.read_head(Clock::now() + kIdleTimeout);
+    wrong_keys_.await_turn(exchange);
     route(exchange, admit);
+    // A preview answers a wrong traffic token itself, with the 403 that the SDKs expect.
+    if (owner.empty() && exchange.status() == 403) wrong_keys_.count(exchange);
   } catch (const Hangup&) {
     throw;
   } catch (const std::exception& error) {
-    if (status_for(error) == 401 && owner.empty() && !wrong_keys_.admit(exchange)) {
+    if (status_for(error) == 401 && owner.empty() && !wrong_keys_.count(exchange)) {
       send_error(exchange, 429, "too many wrong keys or tokens have come from this address");
     } else {
       send_error(exchange, status_for(error), error.what());

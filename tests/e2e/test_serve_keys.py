@@ -3,10 +3,13 @@
 import hashlib
 import http.client
 import json
+import select
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from box import wait_until
+from route_search import Prober
 from serving import KEY, serve
 from teams import Feed, connect, get, key_of, metrics, serve_team, state_of, succeeds, table
 
@@ -29,6 +32,12 @@ def test_add_key_prints_a_key_that_works_and_stores_only_its_hash(user):
         assert team.holding(digest).ask("GET", "/sandboxes")[0] == 401
     stored = [each for each in user.root.rglob("*") if each.is_file()]
     assert not [each for each in stored if first.encode() in each.read_bytes()]
+
+
+def test_the_sdk_works_with_a_key_of_the_file(user):
+    with serve_team(user, table("ada", 'limits.memory = "512M"')) as team:
+        assert team["ada"].node("code-smoke.mjs") == "42\n"
+        assert metrics(team["ada"])["cordon_sandboxes_created_total"] == 1
 
 
 def test_with_a_keys_file_no_key_is_made_up(user):
@@ -230,26 +239,37 @@ def test_a_replaced_key_keeps_its_sandboxes_with_new_tokens(user):
         assert ada.ask("GET", "/health", None, new)[0] == 502
 
 
-def test_wrong_keys_and_tokens_are_limited_and_right_ones_are_not(user):
-    with serve(user) as server, ThreadPoolExecutor(60) as pool:
-        sandbox = server.create()
-        wrong = [
-            lambda: server.ask("GET", "/sandboxes", X_API_KEY="guess")[0],
-            lambda: server.ask("GET", "/health", None, sandbox | {"envdAccessToken": "guess"})[0],
-            lambda: server.ask("GET", "/files?path=a&signature=guess")[0],
-        ]
-        assert [ask() for ask in wrong] == [401] * 3
+GUESSES = {
+    "key": lambda server, _: server.ask("GET", "/sandboxes", X_API_KEY="guess"),
+    "signature": lambda server, _: server.ask("GET", "/files?path=a&signature=guess"),
+    "token": lambda server, sandbox: server.ask(
+        "GET", "/health", None, sandbox | {"envdAccessToken": "guess"}
+    ),
+    "traffic": lambda server, sandbox: server.ask(
+        "GET", "/", Host=f"80-{sandbox['sandboxID']}.localhost", E2B_Traffic_Access_Token="guess"
+    ),
+}
 
-        def is_limited():
-            guesses = [pool.submit(ask) for ask in wrong * 20]
-            while not all(each.done() for each in guesses):
-                assert server.ask("GET", "/health", None, sandbox)[0] == 204
-                assert server.ask("GET", "/sandboxes")[0] == 200
-                guesses[-1].result()
-            return all(429 in [each.result() for each in guesses[kind::3]] for kind in range(3))
 
-        wait_until(is_limited)
-    assert (user.root / "server.log").read_text().count("127.0.0.1 sends more than 30 wrong") == 1
+@pytest.mark.parametrize("kind", GUESSES)
+def test_past_the_limit_on_wrong_keys_a_new_connection_waits_and_an_old_one_does_not(user, kind):
+    """Even the right key waits; otherwise a guesser could tell it by its quick answer."""
+    with serve(user, "--preview-access", "token") as server, closing(Prober(server)) as old:
+        sandbox, statuses = server.create(), set()
+        assert old.ask("GET", "/sandboxes")[0] == 200
+
+        def is_overtaken():
+            with ThreadPoolExecutor(60) as pool:
+                statuses.update(pool.map(lambda _: GUESSES[kind](server, sandbox)[0], range(60)))
+            with closing(server.open("GET", "/sandboxes")) as new:
+                assert {old.ask("GET", "/sandboxes")[0] for _ in range(50)} == {200}
+                is_answered = select.select([new.sock], [], [], 0.2)[0]
+                assert new.getresponse().status == 200
+            return not is_answered and len(statuses) == (1 if kind == "traffic" else 2)
+
+        wait_until(is_overtaken)
+        assert statuses == ({403} if kind == "traffic" else {401, 429})
+    assert "127.0.0.1 sends more than 30 wrong" in (user.root / "server.log").read_text()
 
 
 def test_pause_at_exit_leaves_no_process_and_keeps_the_files(user):
