@@ -1,6 +1,7 @@
 """The server's replies have what E2B's API description requires. Python's SDK fails on less."""
 
 import json
+import time
 from datetime import datetime, timedelta, timezone
 from urllib.parse import quote
 
@@ -65,6 +66,16 @@ def test_every_reply_has_its_required_fields(server):
         assert got == status, (request[:2], body)
         if shape:
             check_shape(json.loads(body), shape, request[1])
+
+
+def test_the_interpreters_output_has_its_time_in_nanoseconds(server):
+    sandbox, before = server.create(), time.time_ns()
+    code = "import sys; print('out'); print('err', file=sys.stderr)"
+    body = server.ask("POST", "/execute", {"code": code}, sandbox)[1]
+    lines = [json.loads(line) for line in body.splitlines() if line.strip()]
+    times = {each["type"]: each["timestamp"] for each in lines if each["type"].startswith("std")}
+    assert times.keys() == {"stdout", "stderr"}
+    assert all(before <= each <= time.time_ns() for each in times.values())
 
 
 def test_the_disk_size_is_the_limit_also_after_restarts(user):
