@@ -57,12 +57,19 @@ def test_each_kind_of_step(box):
     ]
     with serve(box, *FROM_BASE) as server:
         build(server, *steps).ok()
-        script = """pwd; whoami; echo "$B" ${PATH%%:*}; cat ~/who ~/mine/link made; ~/mine/deep/run.sh
-            stat -c %a renamed; readlink link"""
+        script = """pwd; whoami; echo "$B" ${PATH%%:*}; cat ~/who ~/mine/link made
+            ~/mine/deep/run.sh; stat -c %a renamed; readlink link"""
         assert in_new_sandbox(server, script).splitlines() == [
             *("/srv/app", "user", r"1\23$(id) /opt/bin", "user", "/home/user", "hello"),
             *("a", "0", "ran", "600", "a.txt"),
         ]
+
+
+def test_on_chroot(box):
+    with serve(box, *FROM_BASE, "--backend", "chroot") as server:
+        steps = copy(SOURCES, "src", "src"), run("cp src/a.txt b")
+        build(server, *steps, startCmd="cp b c", readyCmd="test -s c").ok()
+        assert in_new_sandbox(server, "cat c") == "a\n"
 
 
 def test_a_login_shell_keeps_the_templates_path(box):
