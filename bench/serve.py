@@ -133,13 +133,11 @@ class Bench:
         report_times("Cordon's own CPU in a cycle", times, "the release", 0.5)
 
     def burst(self) -> None:
-        node = self.world.root / "node"
-        node.mkdir()
-        shutil.copy(CLIENTS / "node/bin/node", node)
+        node = (CLIENTS / "node").resolve()
         for name, pool in (("a pool of 100", str(MANY)), ("no pool", "0")):
             with self.serve("--ro", str(node), "--pool", pool) as server:
                 server.cpu_seconds()
-                times = server.ask("burst", MANY, f"{node}/node -v")
+                times = server.ask("burst", MANY, f"{node}/bin/node -v")
             figures = f"the worst {max(times) * 1000:.0f} ms; the median"
             note(f"100 creates, node -v, {name}", figures, statistics.median(times) * 1000, "ms")
 

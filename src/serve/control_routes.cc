@@ -182,9 +182,19 @@ Json fork(const Json& body, Fleet& fleet, Instance& instance) {
   return all;
 }
 
+std::string snapshot_name_in(const Json& body, const Templates& templates, const Caller& caller) {
+  constexpr size_t kMaxName = 256;
+  std::string name = body.text("name", "");
+  if (name.size() > kMaxName || printable(name) != name)
+    refuse(400, "a snapshot's name may have up to {} printable characters", kMaxName);
+  if (!name.empty() && templates.has(caller, name))
+    refuse(409, "{} is the name of a template; delete that, or choose another", name);
+  return name;
+}
+
 // `action` is the HTTP method, a space, and the path segment after the id, if any.
-bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller,
-                          const std::string& id, const std::string& action) {
+bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Templates& templates,
+                          const Caller& caller, const std::string& id, const std::string& action) {
   const Json body = exchange.read_json();
   const std::shared_ptr<Instance> instance = fleet.find(caller, id);
   if (!instance || (action == "DELETE " && !fleet.kill(*instance)))
@@ -199,8 +209,9 @@ bool route_sandbox_action(Exchange& exchange, Fleet& fleet, const Caller& caller
   } else if (action == "POST fork") {
     exchange.reply(201, fork(body, fleet, *instance));
   } else if (action == "POST snapshots") {
-    exchange.reply(201,
-                   describe_snapshot(*fleet.snapshot(*instance, body.text("name", ""))->record()));
+    exchange.reply(
+        201, describe_snapshot(
+                 *fleet.snapshot(*instance, snapshot_name_in(body, templates, caller))->record()));
   } else if (action == "POST timeout") {
     fleet.set_timeout(*instance, std::chrono::seconds(body.number("timeout", 0, kMaxSeconds)));
   } else if (action == "POST refreshes") {
@@ -231,7 +242,7 @@ bool route_control(Exchange& exchange, Fleet& fleet, Templates& templates, const
   }
   if (is_sandboxes && (parts.size() == 2 || parts.size() == 3)) {
     return route_sandbox_action(
-        exchange, fleet, caller, std::string(parts[1]),
+        exchange, fleet, templates, caller, std::string(parts[1]),
         fmt::format("{} {}", exchange.method(), parts.size() == 3 ? parts[2] : ""));
   }
   if (is_sandboxes && parts.size() == 1 && exchange.method() == "POST") {

@@ -89,7 +89,7 @@ struct LoggedUsage {
     };
     const std::string event = entry.text("event");
     if (event == "command") ++commands;
-    if (audit::is_denial(entry)) denials += audit::count_in(entry);
+    if (audit::is_denial(entry) && event != "limit") denials += audit::count_in(entry);
     if (event == "start") {
       open_since = audit::time_of(entry);
       cause = message = "";
@@ -155,7 +155,8 @@ void send_workspace_patch(Exchange& exchange, Fleet& fleet, const Subject& subje
   if (name.empty())
     refuse(413, "the changed files have more than the server's --max-upload of {} bytes",
            request.max_bytes);
-  const std::optional<state::SandboxDirectory> directory = fleet.fork_server().directory(subject.id);
+  const std::optional<state::SandboxDirectory> directory =
+      fleet.fork_server().directory(subject.id);
   const Fd patch = directory ? try_open(directory->fd(), name, O_RDONLY) : Fd();
   if (!directory || !patch) refuse(410, "the sandbox {} has just been removed", subject.id);
   remove_file(directory->fd(), name);

@@ -9,6 +9,7 @@
 #include "base/wall_clock.h"
 #include "serve/failure_cause.h"
 #include "serve/record_encoding.h"
+#include "serve/repository_patch.h"
 #include "serve/templates/start_commands.h"
 
 namespace cordon::serve {
@@ -43,6 +44,7 @@ Fleet::Fleet(const protocol::ServiceSettings& settings, const Keys& keys,
       notify_(fmt::format("warning: {} is not served: {}", entry.name, error.what()));
     }
   }
+  remove_lost_references(*this);
   if (const InstanceRecord base{.template_name = "base", .owner = kDefaultKeyName};
       find_template(base))
     pool_.keep_ready({request_to_start(base), template_of(base).digest});

@@ -2,6 +2,7 @@
 
 #include <semaphore>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "sys/debug_log.h"
 
@@ -11,11 +12,14 @@ namespace {
 constexpr int kNoRepository = 44;
 constexpr int kInWorkspace = 45;
 constexpr int kNoSuchBase = 46;
+constexpr int kLacksObjects = 47;
+constexpr int kLacksObjectsStatus = 412;
 
 // Puts all files that git does not ignore into $tree. The index and the new objects are temporary,
 // so the repository stays as it is. Naming GIT_DIR spares git's check of its owner. The arguments
-// are the repository and the workspace. Each read-only mount is left out, as it is a mask or a file
-// of the host's.
+// are the repository, the workspace and the base. Each read-only mount is left out, as it is a mask
+// or a file of the host's. Git enters a nested repository only if the index has a path in it, so
+// each gets one, which `add` then drops. The base's own submodules stay as they are.
 constexpr std::string_view kWriteTree = R"sh(set -e
 command -v git >/dev/null || { echo "git is not installed there" >&2; exit 1; }
 cd "$1" 2>/dev/null && [ -e .git ] || exit 44
@@ -35,21 +39,34 @@ while read -r _ _ _ _ point options _; do
   case $point in "$top"/*) set -- "$@" ":(exclude,literal)${point#"$top"/}" ;; esac
 done </proc/self/mountinfo
 plain() { git -c core.fsmonitor= -c core.hooksPath=/dev/null -c core.splitIndex=false "$@"; }
+[ -z "$base" ] || base=$(git rev-parse -q --verify "$base^{tree}") || exit 46
+gitlinks() { sed -n 's|^160000 [^	]*	\(.*[^"]\)\("*\)$|\1/.cordon\2|p'; }
+{ echo /; [ -z "$base" ] || git ls-tree -r "$base" | gitlinks; } >"$temp/done"
+empty=$(git hash-object -w --stdin </dev/null)
+while {
+  plain ls-files -s -- "$@" | gitlinks
+  plain ls-files -o --exclude-standard -- "$@" | sed -n 's|/\("*\)$|/.cordon\1|p'
+} | grep -vxFf "$temp/done" >"$temp/nested"; do
+  sed "s|^|100644 $empty	|" "$temp/nested" | plain update-index --index-info
+  cat "$temp/nested" >>"$temp/done"
+done
 plain add -A -- "$@" >&2
 tree=$(plain write-tree)
 )sh";
 
-// Prints the tree's id, and a pack of what HEAD lacks of it.
+// Both print the tree's id, and a pack: of all of it, or of what HEAD lacks.
+constexpr std::string_view kPrintWholeTree = R"sh(echo "$tree"
+echo "$tree" | git pack-objects -q --revs --stdout
+)sh";
 constexpr std::string_view kPrintTree = R"sh(echo "$tree"
 { echo "$tree"; git rev-parse -q --verify 'HEAD^{tree}' | sed 's/^/^/'; } | git pack-objects -q --revs --stdout
 )sh";
 
 // Without a base, this reads what kPrintTree has printed.
-constexpr std::string_view kPrintPatch = R"sh(if [ -n "$base" ]; then
-  base=$(git rev-parse -q --verify "$base^{tree}") || exit 46
-else
+constexpr std::string_view kPrintPatch = R"sh(if [ -z "$base" ]; then
   read -r base
   git unpack-objects -q
+  git rev-list --objects --quiet "$base" || exit 47
 fi
 plain diff-tree -r -p --binary --no-renames --no-ext-diff --no-textconv "$base" "$tree" -- "$@"
 )sh";
@@ -91,15 +108,22 @@ void run_git_script(std::unique_ptr<client::LiveSandbox> live, std::string_view 
     refuse(400, "{} is in the workspace; leave out `repo` for the workspace's patch", request.path);
   if (outcome.exit_code == kNoSuchBase)
     refuse(404, "the repository at {} has no commit {}", request.path, request.base);
+  if (outcome.exit_code == kLacksObjects)
+    refuse(kLacksObjectsStatus, "the repository at {} is damaged: {}", request.path, trim(errors));
   if (outcome.exit_code != 0)
     refuse(409, "git failed in {}: {}", request.path,
            errors.empty() ? outcome.message : std::string(trim(errors)));
 }
 
+std::string reference_prefix(const Fleet& fleet) {
+  return fmt::format("r{}-", sha256_hex(fleet.settings().name).substr(0, 8));
+}
+
 // A sandbox of the same template, or from a snapshot, that no client sees and that has no network.
 class ReferenceSandbox {
  public:
-  explicit ReferenceSandbox(const client::ForkServer& fork_server) : fork_server_(fork_server) {
+  explicit ReferenceSandbox(const Fleet& fleet)
+      : fork_server_(fleet.fork_server()), run_{reference_prefix(fleet) + random_hex(6)} {
     turns().acquire();
   }
   ReferenceSandbox(const ReferenceSandbox&) = delete;
@@ -119,9 +143,10 @@ class ReferenceSandbox {
       fork_server_.ask(fork_request::Fork{snapshot->record()->id, {run_.name}});
     request.name = run_.name;
     run_ = fork_server_.ask(request).run;
+    tie_ = fork_server_.reach(run_);
     std::unique_ptr<client::LiveSandbox> live = fork_server_.reach(run_);
-    if (!live) fail("the sandbox to compare with ended at once");
-    live->tie();
+    if (!tie_ || !live) fail("the sandbox to compare with ended at once");
+    tie_->tie();
     live->narrow({.is_listed = true});
     return live;
   }
@@ -134,13 +159,15 @@ class ReferenceSandbox {
   }
 
   const client::ForkServer& fork_server_;
-  protocol::RunId run_{"r" + random_hex(10)};
+  protocol::RunId run_;
+  // Outlasts the End request, which cannot remove a sandbox that is stopping by itself.
+  std::unique_ptr<client::LiveSandbox> tie_;
 };
 
 // An image often has changes that its repository has not committed, and the workload may have
 // committed its own. So the patch starts from the files of a sandbox that has done nothing.
 std::string read_reference_tree(Exchange& exchange, Fleet& fleet, const InstanceRecord& record,
-                                const RepositoryPatchRequest& request) {
+                                const RepositoryPatchRequest& request, std::string_view script) {
   constexpr size_t kMaxPack = 64 << 20;
   std::string bytes;
   const auto add = [&](std::string_view piece) {
@@ -149,10 +176,10 @@ std::string read_reference_tree(Exchange& exchange, Fleet& fleet, const Instance
       refuse(413, "too much in {} was uncommitted at the start; name a commit with `base`",
              request.path);
   };
-  ReferenceSandbox reference(fleet.fork_server());
+  ReferenceSandbox reference(fleet);
   const InstanceRecord origin = request.since ? *request.since->record() : record;
   try {
-    run_git_script(reference.start(fleet.request_to_start(origin), request.since.get()), kPrintTree,
+    run_git_script(reference.start(fleet.request_to_start(origin), request.since.get()), script,
                    record, request, "", exchange.tick(), add);
   } catch (const Error& error) {
     if (status_for(error) != 404) throw;
@@ -167,16 +194,35 @@ std::string read_reference_tree(Exchange& exchange, Fleet& fleet, const Instance
 void send_repository_patch(Exchange& exchange, Fleet& fleet, Instance& instance,
                            const RepositoryPatchRequest& request) {
   const std::shared_ptr<const InstanceRecord> record = instance.record();
-  const std::string reference =
-      request.base.empty() ? read_reference_tree(exchange, fleet, *record, request) : "";
   const auto send = [&](std::string_view piece) {
     if (exchange.status() == 0) exchange.begin(kPatchType);
     if (!piece.empty()) exchange.send(piece);
   };
-  run_git_script(fleet.reach(instance), kPrintPatch, *record, request, reference, exchange.tick(),
-                 send);
+  const auto compare = [&](std::string_view script) {
+    const std::string reference =
+        request.base.empty() ? read_reference_tree(exchange, fleet, *record, request, script) : "";
+    run_git_script(fleet.reach(instance), kPrintPatch, *record, request, reference, exchange.tick(),
+                   send);
+  };
+  try {
+    compare(kPrintTree);
+  } catch (const Error& error) {
+    if (status_for(error) != kLacksObjectsStatus) throw;
+    compare(kPrintWholeTree);  // the workload has dropped the history
+  }
   send("");
   exchange.end();
+}
+
+void remove_lost_references(const Fleet& fleet) {
+  for (const std::string& name : fleet.fork_server().state().sandbox_names()) {
+    if (!name.starts_with(reference_prefix(fleet))) continue;
+    try {
+      fleet.fork_server().ask(fork_request::End{{name}, fork_request::End::Removes::always});
+    } catch (const Error& error) {
+      debug("cannot remove {}: {}", name, error.what());
+    }
+  }
 }
 
 }  // namespace cordon::serve

@@ -19,4 +19,7 @@ struct RepositoryPatchRequest {
 void send_repository_patch(Exchange& exchange, Fleet& fleet, Instance& instance,
                            const RepositoryPatchRequest& request);
 
+// Removes the sandboxes to compare with that a killed server of this name has left.
+void remove_lost_references(const Fleet& fleet);
+
 }  // namespace cordon::serve

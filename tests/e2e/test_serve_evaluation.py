@@ -137,6 +137,33 @@ def test_a_repository_in_the_image_gives_the_patch_of_what_the_sandbox_did(user,
         assert user.sandboxes() == sorted([sandbox.id, snapshot])
 
 
+def test_a_repositorys_patch_has_nested_repositories_and_outlasts_its_history(user, testbed):
+    top, image = testbed
+    commit = "git add -A 2>/dev/null; git -c user.name=A -c user.email=a@example.com commit -qm c"
+    nested = ("committed", 'odd"name', "new", "new/deeper")
+    with serve(user, *image) as server:
+        sandbox = Served(server)
+        for name in nested:
+            sandbox.run(f"git init -q '/testbed/{name}'; echo text > '/testbed/{name}/f'")
+            if not name.startswith("new"):
+                sandbox.run(f"cd '/testbed/{name}'; {commit}; cd ..; {commit}")
+        patch = sandbox.patch(repo="/testbed")
+        copy = applied(user, top, patch)
+        assert [(copy / name / "f").read_text() for name in nested] == ["text\n"] * 4
+        assert patch.count(b"diff --git") == 4
+        assert b"b/committed/f" in sandbox.patch(repo="/testbed", base="HEAD~2")
+        sandbox.run("cd /testbed; rm -rf .git; git init -q; rm src/b.txt")
+        assert not (applied(user, top, sandbox.patch(repo="/testbed")) / "src/b.txt").exists()
+        assert user.sandboxes() == [sandbox.id]
+
+
+def test_a_snapshots_name_is_checked(user):
+    with serve(user) as server:
+        sandbox = Served(server)
+        for name, status in (("\0", 400), ("x" * 257, 400), ("base", 409), ("team/a:1", 201)):
+            assert sandbox.ask("POST", "snapshots", {"name": name})[0] == status
+
+
 def test_a_repositorys_settings_run_nothing_on_the_host(user, testbed):
     _, image = testbed
     before = tree_of(user.outside)

@@ -28,6 +28,10 @@ class Templates {
   std::shared_ptr<Instance> create_sandbox(const Caller& caller, InstanceRecord record,
                                            Fleet::Seconds timeout);
 
+  [[nodiscard]] bool has(const Caller& caller, const std::string& name) const {
+    return static_cast<bool>(catalog_.find(caller, name));
+  }
+
   void sweep() { catalog_.sweep(); }
   void close() { builds_.close(); }
 
