@@ -374,7 +374,8 @@ std::unique_ptr<client::LiveSandbox> Fleet::reach(Instance& instance) {
   }
   if (record->state == State::stopped && !record->failure.empty())
     refuse(502,
-           "sandbox was not found: {} has stopped ({}). It has its files, and connect restarts it",
+           "sandbox was not found: {} has stopped ({}). connect restarts it with its files; "
+           "if they are over --disk, only `cordon cp` on the server can read them",
            record->id, record->failure);
   const bool is_paused = record->state == State::frozen || record->state == State::stopped;
   refuse(502, "sandbox was not found: {} {}", record->id, is_paused ? "is paused" : "has ended");

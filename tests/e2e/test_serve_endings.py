@@ -139,7 +139,7 @@ def test_the_disk_limit_is_named_and_the_files_stay(user):
         ran = sandbox.run("echo kept > note; head -c 20M /dev/zero > large; sleep 20")
         assert_cut_short(ran, "--disk")
         sandbox.await_state("paused")
-        assert_cut_short(sandbox.run("true"), "--disk")
+        assert_cut_short(sandbox.run("true"), "--disk", "cordon cp")
         user.cordon("cp", f"{sandbox.name}:/home/user/note", "copied").ok()
         assert user.read("copied") == "kept\n"
         status, body = sandbox.control("connect")

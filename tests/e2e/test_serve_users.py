@@ -129,6 +129,10 @@ def test_without_sudo_a_user_cannot_read_roots_files_even_with_a_signed_url(box,
         assert sandbox.file("/answers", user="user")[0] == 403
         assert "denied" in sandbox.run("cat /answers", "user").err
         assert "--sudo" in sandbox.run("sudo cat /answers", "user").err
+        edit = f"echo edited > {box.project}/a.txt"
+        assert "denied" in sandbox.run(edit, "user").err
+        sandbox.run(f"chown -R user: {box.project}").ok()
+        sandbox.run(edit, "user").ok()
 
         def fetch(signed, asked, **headers):
             text = f"/answers:read:{signed}:{sandbox.sandbox['envdAccessToken']}"
