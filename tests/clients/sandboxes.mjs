@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Sandbox, Secret, Template, Volume } from "e2b";
+import { Sandbox, Secret, Volume } from "e2b";
 import { everything, output, until } from "./support.mjs";
 
 test("create, getInfo, isRunning, connect and kill", async () => {
@@ -124,8 +124,6 @@ test("what is not supported says so", async () => {
     () => Volume.create("volume"),
     () => Volume.list(),
     () => Secret.create("name", "made-up"),
-    () => Template.exists("base"),
-    () => Template.build(Template().fromBaseImage(), "name"),
   ])
     await assert.rejects(call, /Cordon does not support/, String(call));
   const sandbox = await Sandbox.create();
