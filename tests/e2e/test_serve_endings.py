@@ -171,7 +171,8 @@ def test_a_refusal_is_a_4xx(user):
         assert sandbox.call("Move", source="/home/user", destination="/home/other")[0] // 100 == 4
         assert sandbox.call("Remove", path="/tmp")[0] // 100 == 4
         sandbox.run(
-            "/usr/bin/cp /usr/bin/sleep busy; ./busy 60 >&- 2>&- & until cmp -s busy /proc/$!/exe; do :; done"
+            "cp /usr/bin/sleep busy; ./busy 60 >&- 2>&- &"
+            " until cmp -s busy /proc/$!/exe; do :; done"
         ).ok()
         status, body = sandbox.file("busy", b"text")
         assert status == 400 and b"busy" in body
