@@ -7,6 +7,7 @@
 #include "serve/routes.h"
 #include "serve/rpc.h"
 #include "state/logs.h"
+#include "sys/debug_log.h"
 
 namespace cordon::serve {
 namespace {
@@ -106,12 +107,20 @@ struct LoggedUsage {
   }
 };
 
+std::optional<message::Measured> measure_now(Fleet& fleet, const InstanceRecord& record) {
+  try {
+    if (const auto live = fleet.fork_server().reach(record.started.run))
+      return live->status(true).usage;
+  } catch (const Error& error) {
+    debug("cannot measure {}: {}", record.id, error.what());
+  }
+  return std::nullopt;
+}
+
 Json usage_of(Fleet& fleet, const Subject& subject) {
   const auto record = subject.instance ? subject.instance->record() : nullptr;
   // Asked first, so that the log has the end of a run that does not answer.
-  const auto live = record ? fleet.fork_server().reach(record->started.run) : nullptr;
-  const std::optional<message::Measured> now =
-      live ? std::optional(live->status(true).usage) : std::nullopt;
+  const std::optional<message::Measured> now = record ? measure_now(fleet, *record) : std::nullopt;
   LoggedUsage usage;
   for_each_entry(fleet, subject, [&](const audit::LogEntry& entry) { usage.add(entry); });
   const int64_t created_at = record ? record->created_at : subject.ended.value().created_at;
@@ -143,8 +152,11 @@ Json usage_of(Fleet& fleet, const Subject& subject) {
       {"denials", usage.denials}};
 }
 
-void send_workspace_patch(Exchange& exchange, Fleet& fleet, const Subject& subject,
+void send_workspace_patch(Exchange& exchange, Fleet& fleet, const Caller& caller, Subject subject,
                           const fork_request::Patch& request) {
+  const std::shared_ptr<Instance> instance = subject.instance;
+  std::unique_lock pin = instance ? Fleet::pin(*instance) : std::unique_lock<std::mutex>();
+  subject = find_subject(fleet, caller, subject.id);  // it may have ended meanwhile
   // A sandbox is removed at its end only if it has no changes.
   if (subject.ended && !fleet.fork_server().directory(subject.id)) {
     if (!request.since.empty() || subject.ended->had_changes)
@@ -160,6 +172,7 @@ void send_workspace_patch(Exchange& exchange, Fleet& fleet, const Subject& subje
   const Fd patch = directory ? try_open(directory->fd(), name, O_RDONLY) : Fd();
   if (!directory || !patch) refuse(410, "the sandbox {} has just been removed", subject.id);
   remove_file(directory->fd(), name);
+  pin = {};
   exchange.begin(kPatchType);
   std::array<char, kReplyPiece> buffer;
   for (std::string_view piece; !(piece = read_up_to(patch, buffer)).empty();) exchange.send(piece);
@@ -177,7 +190,7 @@ void send_patch(Exchange& exchange, Fleet& fleet, const Caller& caller, const Su
   if (base.starts_with('-') || base.find('\0') != std::string::npos)
     refuse(400, "`base` must name a commit");
   if (path.empty()) {
-    return send_workspace_patch(exchange, fleet, subject,
+    return send_workspace_patch(exchange, fleet, caller, subject,
                                 {caller.policy().policy, subject.id,
                                  since ? since->record()->id : "", fleet.settings().max_upload});
   }
@@ -189,12 +202,21 @@ void send_patch(Exchange& exchange, Fleet& fleet, const Caller& caller, const Su
                         {.path = absolute_in(*record, path), .base = base, .since = since});
 }
 
+void drop_changes(Exchange& exchange, Fleet& fleet, const Subject& subject) {
+  if (!subject.ended) refuse(409, "the sandbox {} has not ended; kill it first", subject.id);
+  if (fleet.fork_server().directory(subject.id))
+    fleet.fork_server().ask(fork_request::End{{subject.id}, fork_request::End::Removes::always});
+  exchange.reply(204);
+}
+
 }  // namespace
 
 bool route_evaluation(Exchange& exchange, Fleet& fleet, const Caller& caller) {
   const auto subject = [&] { return find_subject(fleet, caller, exchange.part()); };
   if (exchange.is("GET", "/sandboxes/*/patch")) {
     send_patch(exchange, fleet, caller, subject());
+  } else if (exchange.is("DELETE", "/sandboxes/*/patch")) {
+    drop_changes(exchange, fleet, subject());
   } else if (exchange.is("GET", "/sandboxes/*/usage")) {
     exchange.reply(200, usage_of(fleet, subject()));
   } else if (exchange.is("GET", "/sandboxes/*/log")) {

@@ -115,6 +115,10 @@ class Fleet {
   void set_timeout(Instance& instance, std::chrono::seconds timeout);
   void narrow(Instance& instance, const InstanceRecord::Egress& egress);
 
+  // Waits for a state transition in progress, and keeps others out while the result is held.
+  static std::unique_lock<std::mutex> pin(Instance& instance) {
+    return std::unique_lock(instance.transition_mutex_);
+  }
   // Throws 502 unless the sandbox is running or resumes automatically.
   std::unique_ptr<client::LiveSandbox> reach(Instance& instance);
   // Returns nothing if the sandbox is not running, or does not answer soon. Never resumes it.

@@ -15,12 +15,14 @@ constexpr int kNoSuchBase = 46;
 constexpr int kLacksObjects = 47;
 constexpr int kLacksObjectsStatus = 412;
 
-// Puts all files that git does not ignore into $tree. The index and the new objects are temporary,
-// so the repository stays as it is. Naming GIT_DIR spares git's check of its owner. The arguments
-// are the repository, the workspace and the base. Each read-only mount is left out, as it is a mask
-// or a file of the host's. Git enters a nested repository only if the index has a path in it, so
-// each gets one, which `add` then drops. The base's own submodules stay as they are.
-constexpr std::string_view kWriteTree = R"sh(set -e
+// Starts each script. Its arguments are the repository, the workspace and the base. The index and
+// new objects are temporary, so the repository stays as it is. Naming GIT_DIR spares git's check of
+// its owner. Each read-only mount is left out, as it is a mask or a file of the host's.
+//
+// `write_tree` puts all files that the index has or git does not ignore into $tree. Git enters a
+// nested repository only if the index has a path in it, so each gets one, which `add` then drops.
+// The base's own submodules stay as they are.
+constexpr std::string_view kGitPrelude = R"sh(set -e
 command -v git >/dev/null || { echo "git is not installed there" >&2; exit 1; }
 cd "$1" 2>/dev/null && [ -e .git ] || exit 44
 top=$(pwd -P) workspace=$2 base=$3
@@ -41,33 +43,41 @@ done </proc/self/mountinfo
 plain() { git -c core.fsmonitor= -c core.hooksPath=/dev/null -c core.splitIndex=false "$@"; }
 [ -z "$base" ] || base=$(git rev-parse -q --verify "$base^{tree}") || exit 46
 gitlinks() { sed -n 's|^160000 [^	]*	\(.*[^"]\)\("*\)$|\1/.cordon\2|p'; }
-{ echo /; [ -z "$base" ] || git ls-tree -r "$base" | gitlinks; } >"$temp/done"
-empty=$(git hash-object -w --stdin </dev/null)
-while {
-  plain ls-files -s -- "$@" | gitlinks
-  plain ls-files -o --exclude-standard -- "$@" | sed -n 's|/\("*\)$|/.cordon\1|p'
-} | grep -vxFf "$temp/done" >"$temp/nested"; do
-  sed "s|^|100644 $empty	|" "$temp/nested" | plain update-index --index-info
-  cat "$temp/nested" >>"$temp/done"
-done
-plain add -A -- "$@" >&2
-tree=$(plain write-tree)
+write_tree() {
+  { echo /; [ -z "$base" ] || git ls-tree -r "$base" | gitlinks; } >"$temp/done"
+  empty=$(git hash-object -w --stdin </dev/null)
+  while {
+    plain ls-files -s -- "$@" | gitlinks
+    plain ls-files -o --exclude-standard -- "$@" | sed -n 's|/\("*\)$|/.cordon\1|p'
+  } | grep -vxFf "$temp/done" >"$temp/nested"; do
+    sed "s|^|100644 $empty	|" "$temp/nested" | plain update-index --index-info
+    cat "$temp/nested" >>"$temp/done"
+  done
+  plain add -A -- "$@" >&2
+  tree=$(plain write-tree)
+}
 )sh";
 
 // Both print the tree's id, and a pack: of all of it, or of what HEAD lacks.
-constexpr std::string_view kPrintWholeTree = R"sh(echo "$tree"
+constexpr std::string_view kPrintWholeTree = R"sh(write_tree "$@"
+echo "$tree"
 echo "$tree" | git pack-objects -q --revs --stdout
 )sh";
-constexpr std::string_view kPrintTree = R"sh(echo "$tree"
+constexpr std::string_view kPrintTree = R"sh(write_tree "$@"
+echo "$tree"
 { echo "$tree"; git rev-parse -q --verify 'HEAD^{tree}' | sed 's/^/^/'; } | git pack-objects -q --revs --stdout
 )sh";
 
-// Without a base, this reads what kPrintTree has printed.
+// Without a base, this reads what kPrintTree has printed. The workload's own index could hide an
+// edit.
 constexpr std::string_view kPrintPatch = R"sh(if [ -z "$base" ]; then
   read -r base
   git unpack-objects -q
   git rev-list --objects --quiet "$base" || exit 47
 fi
+rm -f "$temp/index"
+plain read-tree "$base"
+write_tree "$@"
 plain diff-tree -r -p --binary --no-renames --no-ext-diff --no-textconv "$base" "$tree" -- "$@"
 )sh";
 
@@ -78,7 +88,7 @@ void run_git_script(std::unique_ptr<client::LiveSandbox> live, std::string_view 
                     const std::function<void(std::string_view)>& on_output) {
   constexpr size_t kMaxErrors = 1000;
   client::Job job(std::move(live),
-                  {.command = {"/bin/sh", "-c", fmt::format("{}{}", kWriteTree, script), "patch",
+                  {.command = {"/bin/sh", "-c", fmt::format("{}{}", kGitPrelude, script), "patch",
                                request.path, record.started.workspace, request.base},
                    .directory = "/",
                    .has_input = !input.empty()},

@@ -1,6 +1,7 @@
 """The routes beside E2B's: a sandbox's patch, usage and log."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -41,11 +42,20 @@ def test_git_applies_the_workspaces_patch_also_after_the_end(user):
         sandbox.run(f"cd {user.project}; {EDITS}; git add a.txt; git commit -qm work")
         patch = sandbox.patch()
         check_edits(applied(user, user.project, patch))
+        assert sandbox.ask("DELETE", "patch")[0] == 409
         for each in (sandbox, idle):
             each.kill()
         assert (sandbox.patch(), idle.patch()) == (patch, b"")
-        user.cordon("rm", "--force", sandbox.id).ok()
-        assert sandbox.ask("GET", "patch")[0] == 410
+        sandbox.ok("DELETE", "patch")
+        assert sandbox.ask("GET", "patch")[0] == 410 and user.sandboxes() == []
+
+
+def test_the_routes_answer_while_a_sandbox_ends(user):
+    with serve(user) as server, ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            sandbox = Served(server)
+            calls = (sandbox.patch, sandbox.kill, sandbox.usage, sandbox.log)
+            assert [each.result() for each in [pool.submit(call) for call in calls]][0] == b""
 
 
 def test_a_patch_since_a_snapshot_has_only_the_later_changes(user):
@@ -152,6 +162,8 @@ def test_a_repositorys_patch_has_nested_repositories_and_outlasts_its_history(us
         assert [(copy / name / "f").read_text() for name in nested] == ["text\n"] * 4
         assert patch.count(b"diff --git") == 4
         assert b"b/committed/f" in sandbox.patch(repo="/testbed", base="HEAD~2")
+        sandbox.run("cd /testbed; git update-index --assume-unchanged a.txt; echo hidden >> a.txt")
+        assert b"+hidden" in sandbox.patch(repo="/testbed")
         sandbox.run("cd /testbed; rm -rf .git; git init -q; rm src/b.txt")
         assert not (applied(user, top, sandbox.patch(repo="/testbed")) / "src/b.txt").exists()
         assert user.sandboxes() == [sandbox.id]
