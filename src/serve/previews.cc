@@ -140,6 +140,11 @@ gateway::Head Previews::head_for_sandbox(Exchange& exchange, const InstanceRecor
   gateway::Head head = exchange.reader().head();
   for (const char* name : {"e2b-traffic-access-token", "e2b-sandbox-id", "e2b-sandbox-port"})
     head.remove(name);
+  // An API key is told by its form, as a comparison would let an echoing server test guesses.
+  for (const char* name : {"x-api-key", "authorization"}) {
+    const std::string value = lower_case(head.value(name));
+    if (value.starts_with("e2b_") || value.starts_with("bearer e2b_")) head.remove(name);
+  }
   if (matches_secret(head.value("x-access-token"), record.token)) head.remove("x-access-token");
   head.set("X-Forwarded-Host", head.value("host"));
   if (head.count("x-forwarded-proto") == 0)

@@ -182,6 +182,14 @@ def test_headers_name_a_port_where_no_wildcard_resolves(preview):
     assert KEY.encode() not in head and preview.sandbox["envdAccessToken"].encode() not in head
 
 
+def test_an_api_key_does_not_reach_the_server_inside_and_its_own_keys_do(preview):
+    for key, arrivals in ((KEY, 0), ("the-apps-own", 2)):
+        status, head = preview.get(
+            "/", headers={"X-API-KEY": key, "Authorization": f"Bearer {key}"}
+        )
+        assert (status, head.count(key)) == (200, arrivals)
+
+
 @pytest.mark.parametrize("access, with_token", [("token", 502), ("none", 403)])
 def test_the_operator_can_close_previews(user, access, with_token):
     with serve(user, "--preview-access", access) as server:
