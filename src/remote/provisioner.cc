@@ -31,7 +31,7 @@ class Machine {
     directory_ = join(all, "cordon-" + random_hex(8));
     make_directory(kCurrentDirectory, directory_, S_IRWXU);
     lock_ = open_file(kCurrentDirectory, directory_, kOpenDirectory);
-    check(flock(lock_.get(), LOCK_EX), "lock {}", directory_);
+    lock_exclusively(lock_, directory_);
   }
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
@@ -69,7 +69,7 @@ backend::SweepResult sweep_machines(const plan::Place& place, std::string_view b
   std::vector<std::pair<std::string, Fd>> abandoned;
   // The lock on the parent keeps this from seeing a new directory before its run has locked it.
   if (const Fd all = try_open(kCurrentDirectory, path, kOpenDirectory)) {
-    check(flock(all.get(), LOCK_EX), "lock {}", path);
+    lock_exclusively(all, path);
     for (const DirectoryEntry& entry : list_directory(all)) {
       Fd lock = try_open(all, entry.name, kOpenDirectory);
       if (lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0)

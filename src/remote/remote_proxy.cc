@@ -316,7 +316,7 @@ RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::San
   backend::make_scratch(plan);
   const std::string sandbox(parent_of(plan.scratch));
   const Fd lock = open_file(kCurrentDirectory, join(sandbox, kLock), O_RDONLY | O_CREAT, 0600);
-  check(flock(lock.get(), LOCK_EX), "lock the transfer");
+  lock_exclusively(lock, "the transfer");
   RemoteProxy proxy;
   Fd channel;
   Fd events;

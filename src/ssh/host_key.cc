@@ -1,7 +1,5 @@
 #include "ssh/host_key.h"
 
-#include <sys/file.h>
-
 #include "base/error.h"
 #include "base/path.h"
 #include "ops/ssh_config.h"
@@ -23,7 +21,7 @@ std::string take_text(char* text) {
 Key load_host_key(const state::StateDirectory& state) {
   make_directory(state.fd(), ops::kSshDirectory, 0700);
   const Fd directory = open_file(state.fd(), ops::kSshDirectory, kOpenDirectory);
-  check(flock(directory.get(), LOCK_EX), "lock the ssh host key");
+  lock_exclusively(directory, "the ssh host key");
   ssh_key key = nullptr;
   char* text = nullptr;
   const std::string stored = try_read_file(directory, kHostKeyFile).value_or("");

@@ -1,6 +1,5 @@
 #include "state/flush.h"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
@@ -27,7 +26,7 @@ int64_t read_mark(FdRef mark) {
 
 // The lock makes this wait for a flush in progress, and keeps the mark from moving backwards.
 void flush_and_mark(FdRef mark, int64_t until) {
-  check(retry([&] { return flock(mark.get(), LOCK_EX); }), "lock the sandbox to flush it");
+  lock_exclusively(mark, "the sandbox to flush it");
   if (read_mark(mark) >= until) return;
   check(syncfs(mark.get()), "flush the staged files");
   debug("flushed the staged files");

@@ -116,7 +116,7 @@ bool remove_login(FdRef state_directory, const std::string& name) {
 Fd distrust_login_files(FdRef sandbox) {
   Fd list = try_open(sandbox, kLoginFilesList, O_RDONLY);
   if (!list) return list;
-  check(retry([&] { return flock(list.get(), LOCK_EX); }), "lock the sandbox's login");
+  lock_exclusively(list, "the sandbox's login");
   overwrite_file(sandbox, kLoginIsStaleFile, "");
   return list;
 }

@@ -31,7 +31,7 @@ std::optional<RunEnding> read_run_ending(FdRef directory) {
 
 Fd begin_run_ending(FdRef directory) {
   Fd file = open_file(directory, kRunEndingFile, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  check(retry([&] { return flock(file.get(), LOCK_EX); }), "lock the record of the run");
+  lock_exclusively(file, "the record of the run");
   return file;
 }
 

@@ -1,6 +1,5 @@
 #include "state/state_directory.h"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -34,7 +33,7 @@ std::optional<std::string> read_format(FdRef state) {
 // free space still work.
 void upgrade_format(FdRef state, const std::string& path) {
   const Fd lock = open_file(state, ".", kOpenDirectory);
-  check(retry([&] { return flock(lock.get(), LOCK_EX); }), "lock {}", path);
+  lock_exclusively(lock, path);
   if (parse_number<int>(read_format(state).value_or("")) >= kStateFormat) return;
   constexpr const char* kDraft = "format.new";
   remove_file(state, kDraft);

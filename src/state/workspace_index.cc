@@ -1,6 +1,5 @@
 #include "state/workspace_index.h"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -95,7 +94,7 @@ std::map<std::string, WorkspaceRecord> read_workspaces(const StateDirectory& sta
 
 Fd lock_workspaces(const StateDirectory& state) {
   Fd lock = open_file(state.fd(), ".", kOpenDirectory);
-  check(retry([&] { return flock(lock.get(), LOCK_EX); }), "lock {}", state.path());
+  lock_exclusively(lock, state.path());
   return lock;
 }
 

@@ -27,7 +27,7 @@ bool lock_directory(FdRef directory, bool wait, const Notify& notify) {
   if (errno != EWOULDBLOCK) fail_errno("take a lock");
   if (!wait) return false;
   notify("waiting for another apply or undo to finish");
-  check(retry([&] { return flock(directory.get(), LOCK_EX); }), "take a lock");
+  lock_exclusively(directory, "the ledger");
   return true;
 }
 

@@ -93,7 +93,7 @@ Leftover::Leftover(const std::string& state_directory, Removal removal)
     : removal_(std::move(removal)), path_(join(join(state_directory, kRecords), removal_.name)) {
   make_directory(kCurrentDirectory, std::string(parent_of(path_)), S_IRWXU);
   record_ = open_file(kCurrentDirectory, path_, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  check(flock(record_.get(), LOCK_EX), "lock {}", path_);
+  lock_exclusively(record_, path_);
   write_all(record_, encode_removal(removal_), path_);
 }
 

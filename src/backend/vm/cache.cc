@@ -131,7 +131,7 @@ Fd Cache::lock(const std::function<void()>& on_wait) const {
   if (!top) fail_errno("open {}", path_);
   if (flock(top.get(), LOCK_EX | LOCK_NB) == 0) return top;
   on_wait();
-  check(retry([&] { return flock(top.get(), LOCK_EX); }), "lock {}", path_);
+  lock_exclusively(top, path_);
   return top;
 }
 

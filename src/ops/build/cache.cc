@@ -88,7 +88,7 @@ BuildCache::MountDirectory BuildCache::lock_mount(const std::string& id,
     lock = open_file(kCurrentDirectory, path, kOpenDirectory);
     if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) continue;
     on_wait();
-    check(retry([&] { return flock(lock.get(), LOCK_EX); }), "lock {}", path);
+    lock_exclusively(lock, path);
   }
   futimens(lock.get(), nullptr);
   if (own_keys_.insert(key).second && !is_read_) remove_tree(lock, kMountFiles);

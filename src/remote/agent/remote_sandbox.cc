@@ -106,7 +106,7 @@ void RemoteSandbox::lock(const std::function<void()>& pause) {
   if (spec_.side == protocol::RemoteKind::containers) {
     const std::string mark = join(base_, kAgentMark);
     lock_ = open_file(kCurrentDirectory, mark + ".new", O_RDONLY | O_CREAT, 0600);
-    check(flock(lock_.get(), LOCK_EX), "lock {}", mark);
+    lock_exclusively(lock_, mark);
     check(rename((mark + ".new").c_str(), mark.c_str()), "write {}", mark);
     return;
   }
