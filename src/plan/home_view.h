@@ -17,9 +17,9 @@ void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree)
 // Seeds go only into the private home, never to a path that shows the host's files.
 void add_seeds(const policy::Policy& policy, const Facts& facts, MountTree& tree);
 
-// For a private home that is not at the caller's path. Decides which of an image's files there are copied into
-// it, and mounts the large directories instead where the backend can. What the policy shows of the
-// caller's home gets a symlink. Call after all else that goes into the home.
+// For a private home that is not at the caller's path. Decides which of an image's files there are
+// copied into it, and mounts the large directories instead where the backend can. What the policy
+// shows of the caller's home gets a symlink. Call after all else that goes into the home.
 void add_image_home(const Facts& facts, MountTree& tree);
 
 // Makes the workspace's parent read-only, as work written to ../other would show in no diff.

@@ -128,7 +128,8 @@ void plan_served_users(const policy::Policy& policy, const Facts& facts, Plan& p
 
 // The host's directories are read-only, so `sudo` comes first in PATH. A login shell resets PATH.
 void add_sudo_without_image(const Facts& facts, MountTree& tree) {
-  tree.add({Mount::Kind::link, join(protocol::kSudoDirectory, "sudo"), kGuestPath, "Cordon's sudo"});
+  tree.add(
+      {Mount::Kind::link, join(protocol::kSudoDirectory, "sudo"), kGuestPath, "Cordon's sudo"});
   tree.add_seed(join(private_home_path(facts), ".profile"),
                 fmt::format("PATH={}:$PATH\n", protocol::kSudoDirectory),
                 MountReason::of_option("--sudo"));

@@ -58,7 +58,8 @@ std::string home_named_by_image(const policy::Policy& policy, const plan::Facts&
 }
 
 plan::ImageUserFacts home_without_image(const policy::Policy& policy, const plan::Facts& facts) {
-  const std::string home = policy.last_image_home.value_or(policy.is_served ? plan::kServedHome : "");
+  const std::string home =
+      policy.last_image_home.value_or(policy.is_served ? plan::kServedHome : "");
   if (home.empty() || home == facts.place.caller.home.path) return {};
   return {.home_as_named = home, .home = plan::can_hold_private_home(home, facts) ? home : ""};
 }

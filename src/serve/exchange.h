@@ -21,7 +21,7 @@ template <typename... Args>
 }
 
 // Returns the HTTP status for any exception, whether its code is an HTTP status or an errno.
-int status_for(const std::exception& error);
+int status_for(const std::exception& failure);
 
 using Query = std::map<std::string, std::string>;
 Query parse_query(std::string_view text);

@@ -5,15 +5,16 @@ import socket
 import socketserver
 import sys
 
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
 REPLIES = {
     "/old": b"HTTP/1.0 200 OK\r\n\r\nuntil the end",
-    "/chunks": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n",
+    "/chunks": CHUNKED + b"\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n",
     "/hint": b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
     "/two": b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\none"
     b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nforged",
     "/unframed": b"HTTP/1.1 200 OK\r\nConnection: content-length\r\nContent-Length: 2\r\n\r\nok",
-    "/cut": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n",
-    "/doubt": b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    "/cut": CHUNKED + b"\r\n1\r\na\r\n",
+    "/doubt": CHUNKED + b"Content-Length: 1\r\n\r\n0\r\n\r\n",
     "/noise": b"SSH-2.0-decoy\r\n\r\n",
     "/early": b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n",
     "/switch": b"HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nhello",

@@ -52,7 +52,8 @@ std::string ports_of_sandbox(const ops::SandboxInfo& info) {
 
 std::string metadata_text(const ops::SandboxInfo& info) {
   std::vector<std::string> pairs;
-  for (const auto& [name, value] : info.client.metadata) pairs.push_back(name + "=" + value);
+  for (const auto& [name, value] : info.client.metadata)
+    pairs.push_back(fmt::format("{}={}", name, value));
   return join_strings(pairs, ",");
 }
 

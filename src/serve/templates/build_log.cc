@@ -1,5 +1,7 @@
 #include "serve/templates/build_log.h"
 
+#include <utility>
+
 #include "base/colours.h"
 #include "base/record.h"
 #include "base/text.h"
