@@ -102,6 +102,16 @@ def test_forks_without_an_image_share_the_directory_for_clients(box):
         assert first.run(listing) == expected
 
 
+def test_without_overlays_a_forks_first_start_copies_its_layer(user):
+    with serve(user, "--backend", "landlock", "--risk", "low") as server:
+        parent = Served(server)
+        expected = parent.run(FILL.format("$HOME", 2 * MIB) + "; cd; md5sum d/big g")
+        first, second = parent.fork(2)
+        parent.kill()
+        first.run("echo more >> ~/g")
+        assert second.run("cd; md5sum d/big g") == expected and layers(user) == []
+
+
 def test_a_later_fork_uses_the_same_copy_unless_the_parent_has_changed(user):
     mapper = """
 import mmap, os, time
