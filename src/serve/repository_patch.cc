@@ -75,8 +75,10 @@ constexpr std::string_view kPrintPatch = R"sh(if [ -z "$base" ]; then
   git unpack-objects -q
   git rev-list --objects --quiet "$base" || exit 47
 fi
+plain ls-files -z -c -i --exclude-standard -- "$@" >"$temp/forced"
 rm -f "$temp/index"
 plain read-tree "$base"
+plain update-index --add --remove --replace -z --stdin <"$temp/forced" >&2
 write_tree "$@"
 plain diff-tree -r -p --binary --no-renames --no-ext-diff --no-textconv "$base" "$tree" -- "$@"
 )sh";

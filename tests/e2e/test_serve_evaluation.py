@@ -50,6 +50,19 @@ def test_git_applies_the_workspaces_patch_also_after_the_end(user):
         assert sandbox.ask("GET", "patch")[0] == 410 and user.sandboxes() == []
 
 
+def test_an_ignored_file_that_the_workload_has_committed_is_in_the_patch(user):
+    user.write(".gitignore", "out/\n")
+    user.init_git()
+    with serve(user) as server:
+        sandbox = Served(server)
+        work = (
+            "mkdir out; echo x | tee out/forced out/other; git add -f out/forced; git commit -qm c"
+        )
+        sandbox.run(f"cd {user.project}; {work}")
+        patch = sandbox.patch()
+        assert b"b/out/forced" in patch and b"other" not in patch
+
+
 def test_the_routes_answer_while_a_sandbox_ends(user):
     with serve(user) as server, ThreadPoolExecutor(4) as pool:
         for _ in range(10):
@@ -163,7 +176,9 @@ def test_a_repositorys_patch_has_nested_repositories_and_outlasts_its_history(us
         assert patch.count(b"diff --git") == 4
         assert b"b/committed/f" in sandbox.patch(repo="/testbed", base="HEAD~2")
         sandbox.run("cd /testbed; git update-index --assume-unchanged a.txt; echo hidden >> a.txt")
-        assert b"+hidden" in sandbox.patch(repo="/testbed")
+        sandbox.run("cd /testbed; mkdir out; echo forced > out/o; git add -f out/o")
+        patch = sandbox.patch(repo="/testbed")
+        assert b"+hidden" in patch and b"+forced" in patch
         sandbox.run("cd /testbed; rm -rf .git; git init -q; rm src/b.txt")
         assert not (applied(user, top, sandbox.patch(repo="/testbed")) / "src/b.txt").exists()
         assert user.sandboxes() == [sandbox.id]
