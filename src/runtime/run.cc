@@ -56,6 +56,15 @@ std::string read_staged(state::Staging& staging, const std::string& path) {
 
 // What one attempt to start has set up around the guest.
 struct Attempt {
+  Attempt() = default;
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  // Once the signals are unblocked, the fork server's exit would end the clean-up.
+  ~Attempt() {
+    if (follows_server) prctl(PR_SET_PDEATHSIG, 0);
+  }
+
+  bool follows_server = false;
   bool has_begun = false;
   bool is_staged = false;  // the plan was made again only to take in the trees' layers
   workspace::RefreshResult refreshed;
@@ -236,6 +245,9 @@ class Run {
     if (request_.sharing != Sharing::none) leave_terminal();
     if (plan_->staging.auto_applies && !request_.is_for_copy)
       auto_applier_.emplace(*plan_, selection_.state().path());
+    // The server may die before it has tied the sandbox. Its fork server then exits.
+    attempt.follows_server = is_in_pool_;
+    if (is_in_pool_) check(prctl(PR_SET_PDEATHSIG, SIGTERM), "follow the server");
     begin_work(supervisor, log);
     result_.outcome = supervisor.supervise(result_.usage);
     has_run_ = supervisor.has_started();
@@ -295,8 +307,6 @@ class Run {
   void begin_work(supervisor::Supervisor& supervisor, supervisor::RunLog& log) {
     if (on_ready_) {
       log.commit();
-      // The server may die before it has tied the sandbox. Its fork server then exits.
-      if (is_in_pool_) check(prctl(PR_SET_PDEATHSIG, SIGTERM), "follow the server");
       if (request_.on_live) request_.on_live(*plan_);
       on_ready_(plan_->name);
     } else if (request_.sharing != Sharing::none) {
