@@ -13,7 +13,7 @@
 namespace cordon::cli {
 namespace {
 
-std::string without_colours(std::string_view output) {
+std::string without_escape_sequences(std::string_view output) {
   std::string text;
   screen::Splitter().feed(output, [&](std::string_view token) {
     if (!token.starts_with('\x1b')) text += token;
@@ -41,7 +41,8 @@ int show_ended_run(const ops::Sandbox& sandbox, FdRef record) {
   if (!ending)
     fail("the run in {0} was lost with its supervisor; `cordon diff {0}` shows its changes",
          sandbox.name());
-  print(output_is_terminal() ? ending->screen + "\x1b[m" : without_colours(ending->screen));
+  print(output_is_terminal() ? ending->screen + "\x1b[m"
+                             : without_escape_sequences(ending->screen));
   flush_output();
   print_notice(fmt::format("the command in {} has ended with status {}", sandbox.name(),
                            ending->outcome.exit_code));
