@@ -38,4 +38,7 @@ await once(socket, "message");
 socket.onmessage = ({ data }) => JSON.parse(data).type === "full-reload" && load();
 await load();
 for await (const command of createInterface(process.stdin)) execSync(command);
+// Vite writes to its cache as it ends, and a test may compare the files next.
+vite.removeAllListeners("exit").kill();
+await once(vite, "exit");
 process.exit();

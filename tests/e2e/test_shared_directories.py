@@ -80,9 +80,11 @@ def host_files(box):
 
 @contextmanager
 def host_untouched(box):
-    before = host_files(box)
+    files, stamps = host_files(box)
     yield
-    assert host_files(box) == before
+    files_after, stamps_after = host_files(box)
+    assert sorted(stamps_after.items() ^ stamps.items()) == []
+    assert files_after == files
 
 
 def view(box, *flags):
