@@ -1,12 +1,23 @@
 // Images, as a stranger made them.
 #include <archive.h>
 #include <archive_entry.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <memory>
 
 #include "image/unpack/layer_unpacker.h"
 #include "image/unpack/manifest.h"
 #include "scene.h"
+
+// The fuzzer runs in a sandbox, and on Linux 6, Landlock refuses a whiteout there as it does any
+// device. With EPERM in place of that EACCES, a layer's whiteouts become FIFOs.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int mknodat(int directory, const char* name, mode_t mode, dev_t device) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_mknodat, directory, name, mode, device));
+  if (result < 0 && errno == EACCES && S_ISCHR(mode)) errno = EPERM;
+  return result;
+}
 
 namespace cordon::fuzz {
 namespace {
