@@ -268,11 +268,12 @@ class Scene:
     @contextmanager
     def follower_paused(self):
         """The model has no time in it, so a host step must not arrive in parts."""
+        follower = self.follower and self.find_follower()
 
         def send(number):
-            if self.follower and self.find_follower():
+            if follower:
                 with suppress(ProcessLookupError):
-                    os.kill(self.follower, number)
+                    os.kill(follower, number)
 
         send(signal.SIGSTOP)
         try:
@@ -364,9 +365,15 @@ class Scene:
             wait_until(self.find_follower)
 
     def find_follower(self):
+        """The follower's own children have its name."""
+
+        def has_the_name(pid):
+            return Path(f"/proc/{pid}/comm").read_text() == "cordon-follower\n"
+
         for pid in (each for top in self.box.supervisors() for each in descendants(top)):
             try:
-                if Path(f"/proc/{pid}/comm").read_text() == "cordon-follower\n":
+                parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
+                if has_the_name(pid) and not has_the_name(parent):
                     self.follower = pid
             except OSError:
                 continue
